@@ -1,0 +1,150 @@
+// Package connector says what a source and a sink must do, and holds what several of them share.
+// Each connector is a package below this one.
+package connector
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// Setting is where a job is compiled to run.
+type Setting int
+
+// The settings. Anywhere, which validate uses, accepts what either of the others would.
+const (
+	Anywhere Setting = iota
+	OneProcess
+	Cluster
+)
+
+// Use is what the rest of the job asks of a source or a sink.
+type Use struct {
+	Setting Setting
+	// Pinned is set if the vertex names its node.
+	Pinned bool
+	// Needs holds the columns that later vertices read from a source.
+	Needs tuple.Needs
+	// Ordered is set if a later vertex depends on the order of the whole input, which then is one split.
+	Ordered bool
+}
+
+// SourceConfig is a source's keys, in the manner of operator.Config. Bind does no I/O.
+type SourceConfig interface {
+	Bind(Use) (*SourcePlan, error)
+}
+
+// SinkConfig is a sink's keys, in the manner of operator.Config. Bind does no I/O.
+type SinkConfig interface {
+	// Needs names the columns that the sink reads.
+	Needs() tuple.Needs
+	Bind(in tuple.Stream, use Use) (*SinkPlan, error)
+}
+
+// Host is what a node lets its jobs touch.
+type Host struct {
+	Files  Files
+	Stdin  io.Reader
+	Stdout io.Writer
+}
+
+// SourcePlan is a source that is ready to be opened, once for each task.
+type SourcePlan struct {
+	Out tuple.Stream
+	// Shards is the fixed number of shards that the splits are dealt to, and so the most tasks that have work.
+	Shards int
+	// Serial sources gain nothing from a second task, so they get one unless the job asks for more.
+	Serial bool
+	// Signature changes when stored offsets would lose their meaning.
+	Signature string
+	// Caveat, if any, says how the source falls short of exactly-once.
+	Caveat string
+	Open   func(SourceEnv) (Source, error)
+}
+
+// SourceEnv is what the engine gives a source's task. Only Wake may be used from another goroutine.
+type SourceEnv struct {
+	Context context.Context
+	Host    Host
+	// Shards has a place for each shard; those that other tasks own, or that have ended, are nil.
+	Shards []*state.Shard
+	// Started is when the job was first started. It is the same for every task and attempt.
+	Started time.Time
+	// Emit hands a batch on, and may wait for room. The batch is the caller's again when it returns.
+	Emit   func(*tuple.Batch)
+	Reject func(tuple.Reject)
+	// Wake has the engine call Read soon.
+	Wake func()
+}
+
+// Source is one running task of a source.
+type Source interface {
+	// Read emits at most about limit tuples, and never waits for input. An error stops the job, as Fail describes.
+	Read(limit int) (Progress, error)
+	// Save writes to the shards what Open needs to go on exactly after the last tuple emitted.
+	Save()
+	Close() error
+}
+
+// Progress is a source's position after a Read.
+type Progress struct {
+	// Watermark is the least of the splits that hold time back: tuple.StartOfTime if that is unknown or EventTime
+	// is not needed, and tuple.EndOfTime once all input has ended.
+	Watermark int64
+	// Idle is set while no split holds time back.
+	Idle bool
+	// Next is when to call Read again, unless Wake comes first. Zero is at once.
+	Next time.Time
+}
+
+// SinkPlan is a sink that is ready to be opened, once for each task.
+type SinkPlan struct {
+	// Single sinks have one task.
+	Single bool
+	// ExactlyOnce sinks are Single, and implement Publisher.
+	ExactlyOnce bool
+	// Signature changes when the destination does.
+	Signature string
+	Open      func(SinkEnv) (Sink, error)
+}
+
+// SinkEnv is what the engine gives a sink's task.
+type SinkEnv struct {
+	// Context ends when the task is told to stop; whatever blocks must then return.
+	Context context.Context
+	Host    Host
+	// Shard is for a Single sink's own notes, in tables whose Part is 0. It is empty until the first epoch commits.
+	Shard  *state.Shard
+	Reject func(tuple.Reject)
+	// Waiting says why the sink cannot write at present; nil says that it can again.
+	Waiting func(cause error)
+}
+
+// Sink is one running task of a sink. It sits out an outage by itself; an error stops the job, as Fail describes.
+type Sink interface {
+	// Encode appends a batch's output to dst.
+	Encode(dst []byte, b *tuple.Batch) []byte
+	// Write sends encoded output on at once.
+	Write(output []byte) error
+	// Sync returns once all that was written or published is as safe as the destination can make it.
+	Sync() error
+	Close() error
+}
+
+// Publisher is a sink that can deliver exactly once.
+type Publisher interface {
+	// Publish puts committed output at its offset in the sink's whole output. It is harmless to repeat, also from
+	// a task of an earlier attempt. The first call has offset 0, and is made even if there is no output.
+	Publish(offset int64, output []byte) error
+}
+
+// Failure is an error that no remedy would let the job get past.
+type Failure struct{ error }
+
+// Fail marks an error as the end of the job. Any other error pauses it, to be resumed once the cause is gone.
+func Fail(err error) error { return Failure{err} }
+
+func (f Failure) Unwrap() error { return f.error }

@@ -1,0 +1,83 @@
+// Package job holds a job's graph as its file describes it, and reads that file.
+// It knows the keys that every vertex has; each type of vertex decodes the rest itself.
+package job
+
+import "fmt"
+
+// Role says whether a vertex is a source, an operator or a sink.
+type Role string
+
+// The roles.
+const (
+	Source   Role = "source"
+	Operator Role = "operator"
+	Sink     Role = "sink"
+)
+
+// Job is a job file, with its variables filled in.
+type Job struct {
+	Name string `json:"name"`
+	// Survive is "node", "domain" or, for the default, empty.
+	Survive    string      `json:"survive,omitempty"`
+	Savepoints *Savepoints `json:"savepoints,omitempty"`
+	Vertices   []Vertex    `json:"vertices"`
+}
+
+// Savepoints asks for a savepoint under URL at each interval, of which the newest Keep stay.
+type Savepoints struct {
+	URL   string   `json:"url"`
+	Every Duration `json:"every"`
+	Keep  int      `json:"keep"`
+}
+
+// Vertex is one source, operator or sink.
+type Vertex struct {
+	Name        string      `json:"name"`
+	Role        Role        `json:"role"`
+	Type        string      `json:"type"`
+	Inputs      []string    `json:"inputs,omitempty"`
+	Parallelism Parallelism `json:"parallelism,omitzero"`
+	Node        string      `json:"node,omitempty"`
+	Domain      string      `json:"domain,omitempty"`
+	Was         string      `json:"was,omitempty"`
+	// Keys holds the keys that are particular to the type, in the file's order.
+	Keys Mapping[any] `json:"keys,omitempty"`
+}
+
+// Parallelism bounds the number of a vertex's tasks. Zero leaves a bound open.
+type Parallelism struct {
+	Min int `json:"min,omitempty"`
+	Max int `json:"max,omitempty"`
+}
+
+// Mapping is a YAML mapping that keeps its order.
+type Mapping[V any] []Entry[V]
+
+// Entry is one key of a Mapping.
+type Entry[V any] struct {
+	Key   string
+	Value V
+}
+
+// Duration is a span of time, written like 100ms, 1h30m or 7d, and held in nanoseconds like time.Duration.
+type Duration int64
+
+// KeyError blames one key of a vertex, so that the message can give its line.
+type KeyError struct {
+	// Key is a dotted path below the vertex, such as window.size; empty blames the vertex.
+	Key   string
+	Cause string
+	// Fix says what to write instead; it may be empty.
+	Fix string
+}
+
+func (e *KeyError) Error() string {
+	text := e.Cause
+	if e.Key != "" {
+		text = fmt.Sprintf("%s: %s", e.Key, text)
+	}
+	if e.Fix != "" {
+		text += "; " + e.Fix
+	}
+	return text
+}

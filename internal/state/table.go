@@ -1,0 +1,254 @@
+// Package state holds shards: in memory, as tables that the garbage collector need not scan, and on disk, as copies.
+// Cutting a delta and undoing an epoch both cost what changed, not what is stored.
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// TableID names a table within its shard. Tables sort by Part, then Time: a window's start, a timer's moment, or 0.
+type TableID struct {
+	Part uint16
+	Time int64
+}
+
+// ErrTableFull is what a write panics with once one table holds 4 GiB.
+var ErrTableFull = errors.New("one shard's state has passed 4 GiB")
+
+// Table maps keys to values, both bytes. Every hash given to it must be tuple.Hash of the key.
+// A slice that it returns is valid until its next write.
+//
+// Entries sit in a log, and the first write to a key after a cut appends a new version in place of changing the
+// old one. So an epoch's delta is the end of the log, as it stands, and undoing it only repoints the index.
+// A dirty set with an undo log was rejected: it encodes each changed entry twice, and stalls at the barrier.
+type Table struct {
+	ID TableID
+
+	log   []byte
+	index index
+	// The log up to committed is committed, and up to cut belongs to an epoch that has been cut.
+	committed, cut int
+	garbage        int
+	// undo lists the entries appended since committed, unless they are all that the table has.
+	undo []version
+}
+
+// version is an entry of the log with the one that it replaced, or absent.
+type version struct{ at, replaced uint32 }
+
+const absent = math.MaxUint32
+
+// An entry is its key's length, its value's length plus one (0 for a deletion), the key and the value.
+func (t *Table) entry(at uint32) (key, value []byte, end int) {
+	log := t.log[at:]
+	keyLen, stored, head := int(log[0]), int(log[1]), 2
+	if keyLen|stored >= 0x80 {
+		keyLen, stored, head = longHead(log)
+	}
+	key = log[head : head+keyLen : head+keyLen]
+	if stored == 0 {
+		return key, nil, int(at) + head + keyLen
+	}
+	size := head + keyLen + stored - 1
+	return key, log[head+keyLen : size : size], int(at) + size
+}
+
+func longHead(log []byte) (keyLen, stored, head int) {
+	first, n := binary.Uvarint(log)
+	second, m := binary.Uvarint(log[n:])
+	return int(first), int(second), n + m
+}
+
+// find returns a key's slot, entry and value, or the free slot where it would go and absent.
+func (t *Table) find(hash uint64, key []byte) (slot int, at uint32, value []byte) {
+	slots := t.index.slots
+	if len(slots) == 0 {
+		return 0, absent, nil
+	}
+	for slot = t.index.home(uint32(hash)); ; slot = (slot + 1) & (len(slots) - 1) {
+		s := slots[slot]
+		if s == 0 {
+			return slot, absent, nil
+		}
+		if s.tag() == uint32(hash) {
+			if stored, value, _ := t.entry(s.at()); string(stored) == string(key) {
+				return slot, s.at(), value
+			}
+		}
+	}
+}
+
+// Len is the number of keys.
+func (t *Table) Len() int { return t.index.used }
+
+// Get returns a key's value, to be read only, or nil if there is none.
+func (t *Table) Get(hash uint64, key []byte) []byte {
+	_, _, value := t.find(hash, key)
+	return value
+}
+
+// Update returns a key's value for writing, padded with zeros to at least size bytes, and whether the key is new.
+func (t *Table) Update(hash uint64, key []byte, size int) (value []byte, created bool) {
+	slot, at, old := t.find(hash, key)
+	if at != absent && int(at) >= t.cut && len(old) >= size {
+		return old, false
+	}
+	value = t.appendVersion(hash, key, slot, at, max(size, len(old))+1)
+	clear(value[copy(value, old):])
+	return value, at == absent
+}
+
+// Put sets a key's value.
+func (t *Table) Put(hash uint64, key, value []byte) {
+	slot, at, room := t.find(hash, key)
+	if at == absent || int(at) < t.cut || len(room) != len(value) {
+		room = t.appendVersion(hash, key, slot, at, len(value)+1)
+	}
+	copy(room, value)
+}
+
+// Delete removes a key, if it is there.
+func (t *Table) Delete(hash uint64, key []byte) {
+	if slot, at, _ := t.find(hash, key); at != absent {
+		t.appendVersion(hash, key, slot, at, 0)
+	}
+}
+
+// All yields each key with its value, to be read only. The table must not be written meanwhile.
+func (t *Table) All(yield func(key, value []byte) bool) {
+	for at := 0; at < len(t.log); {
+		key, value, end := t.entry(uint32(at))
+		live := t.garbage == 0
+		if !live && value != nil {
+			_, current, _ := t.find(tuple.Hash(key), key)
+			live = int(current) == at
+		}
+		if live && !yield(key, value) {
+			return
+		}
+		at = end
+	}
+}
+
+// appendVersion adds an entry that replaces old, found at slot, and returns its value for the caller to fill.
+func (t *Table) appendVersion(hash uint64, key []byte, slot int, old uint32, stored int) []byte {
+	// A table that was never cut has no commit to tidy after, and nothing to undo to.
+	if t.cut == 0 && t.wasteful() {
+		t.dropGarbage()
+		slot, old, _ = t.find(hash, key)
+	}
+	at, size := len(t.log), max(stored-1, 0)
+	t.reserve(2*binary.MaxVarintLen32 + len(key) + size)
+	t.log = binary.AppendUvarint(binary.AppendUvarint(t.log, uint64(len(key))), uint64(stored))
+	t.log = append(t.log, key...)
+	t.log = t.log[:len(t.log)+size]
+	t.link(hash, slot, version{uint32(at), old}, len(t.log), stored == 0)
+	return t.log[len(t.log)-size : len(t.log) : len(t.log)]
+}
+
+func (t *Table) reserve(n int) {
+	if len(t.log)+n <= cap(t.log) {
+		return
+	}
+	if len(t.log)+n >= absent {
+		panic(ErrTableFull)
+	}
+	t.log = append(make([]byte, 0, len(t.log)+n+len(t.log)/2), t.log...)
+}
+
+// link points the index at an entry that is already in the log.
+func (t *Table) link(hash uint64, slot int, v version, end int, deletion bool) {
+	if t.cut > 0 {
+		t.undo = append(t.undo, v)
+	}
+	if v.replaced != absent {
+		_, _, oldEnd := t.entry(v.replaced)
+		t.garbage += oldEnd - int(v.replaced)
+	}
+	if deletion {
+		t.garbage += end - int(v.at)
+		v.at = absent
+	}
+	t.index.point(slot, uint32(hash), v.replaced, v.at)
+}
+
+// replay appends entries that another table wrote.
+func (t *Table) replay(entries []byte) {
+	at := len(t.log)
+	t.reserve(len(entries))
+	t.log = append(t.log, entries...)
+	for at < len(t.log) {
+		key, value, end := t.entry(uint32(at))
+		hash := tuple.Hash(key)
+		slot, old, _ := t.find(hash, key)
+		t.link(hash, slot, version{uint32(at), old}, end, value == nil)
+		at = end
+	}
+}
+
+// rewind undoes everything after a length that the log had at a cut.
+func (t *Table) rewind(length int) {
+	if length == 0 {
+		*t = Table{ID: t.ID}
+		return
+	}
+	for len(t.undo) > 0 && int(t.undo[len(t.undo)-1].at) >= length {
+		v := t.undo[len(t.undo)-1]
+		t.undo = t.undo[:len(t.undo)-1]
+		key, value, end := t.entry(v.at)
+		if value == nil {
+			t.garbage -= end - int(v.at)
+		}
+		if v.replaced != absent {
+			_, _, oldEnd := t.entry(v.replaced)
+			t.garbage -= oldEnd - int(v.replaced)
+		}
+		hash := tuple.Hash(key)
+		slot, current, _ := t.find(hash, key)
+		t.index.point(slot, uint32(hash), current, v.replaced)
+	}
+	t.log, t.cut = t.log[:length], length
+}
+
+// commit gives up the means to undo the epoch that was cut.
+func (t *Table) commit() {
+	t.committed = t.cut
+	open, _ := slices.BinarySearchFunc(t.undo, t.cut, func(v version, cut int) int { return int(v.at) - cut })
+	if kept := t.undo[open:]; cap(t.undo) > 4*len(t.undo)+1024 {
+		t.undo = slices.Clone(kept)
+	} else {
+		t.undo = append(t.undo[:0], kept...)
+	}
+}
+
+func (t *Table) wasteful() bool { return t.garbage > len(t.log)/2+1024 }
+
+// compact drops replaced entries from the committed part of the log. No epoch may be waiting for its commit.
+func (t *Table) compact() {
+	open := slices.Clone(t.log[t.cut:])
+	t.rewind(t.cut)
+	t.dropGarbage()
+	t.committed, t.cut = len(t.log), len(t.log)
+	t.replay(open)
+}
+
+func (t *Table) dropGarbage() {
+	live := len(t.log) - t.garbage
+	log := make([]byte, 0, live+live/4)
+	for i, s := range t.index.slots {
+		if s != 0 {
+			_, _, end := t.entry(s.at())
+			t.index.slots[i] = newSlot(s.tag(), uint32(len(log)))
+			log = append(log, t.log[s.at():end]...)
+		}
+	}
+	t.log, t.garbage = log, 0
+	t.index.shrink()
+}
+
+func (t *Table) memory() int { return cap(t.log) + 8*len(t.index.slots) + 8*cap(t.undo) }

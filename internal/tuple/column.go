@@ -1,0 +1,104 @@
+package tuple
+
+import "slices"
+
+// Column is one field of a batch. Each row carries its own kind, so that a JSON field may be a number in one row
+// and null or text in the next with no second representation.
+type Column struct {
+	Kinds []Kind
+	// Words holds each row's Value.Word or, for kinds with bytes, its Span in Data.
+	Words []uint64
+	Data  []byte
+
+	borrowed bool
+}
+
+// Span packs a range of Column.Data into a word.
+func Span(offset, length int) uint64 { return uint64(offset)<<32 | uint64(length) }
+
+// Len is the number of rows.
+func (c *Column) Len() int { return len(c.Kinds) }
+
+// Bytes is the content of a row whose kind has bytes.
+func (c *Column) Bytes(row int) []byte {
+	word := c.Words[row]
+	end := word>>32 + uint64(uint32(word))
+	return c.Data[word>>32 : end : end]
+}
+
+// Value returns a row. Its bytes stay the column's.
+func (c *Column) Value(row int) Value {
+	kind := c.Kinds[row]
+	if kind.HasBytes() {
+		return Value{Kind: kind, Bytes: c.Bytes(row)}
+	}
+	return Value{Kind: kind, Word: c.Words[row]}
+}
+
+// Reset empties the column and keeps its own memory.
+func (c *Column) Reset() {
+	c.Kinds, c.Words, c.Data = c.Kinds[:0], c.Words[:0], c.Data[:0]
+	if c.borrowed {
+		c.Data, c.borrowed = nil, false
+	}
+}
+
+// Borrow empties the column and lets its rows point into data, which it never writes to.
+// Appending bytes afterwards is safe, but copies all of data first.
+func (c *Column) Borrow(data []byte) {
+	c.Kinds, c.Words, c.Data, c.borrowed = c.Kinds[:0], c.Words[:0], slices.Clip(data), true
+}
+
+// AppendWord adds a row from its raw word: a number, or a Span of Data.
+func (c *Column) AppendWord(kind Kind, word uint64) {
+	c.Kinds = append(c.Kinds, kind)
+	c.Words = append(c.Words, word)
+}
+
+// AppendBytes adds a row with a copy of content.
+func (c *Column) AppendBytes(kind Kind, content []byte) {
+	c.AppendWord(kind, Span(len(c.Data), len(content)))
+	c.Data = append(c.Data, content...)
+}
+
+// Append adds a row with a copy of v.
+func (c *Column) Append(v Value) {
+	if v.Kind.HasBytes() {
+		c.AppendBytes(v.Kind, v.Bytes)
+	} else {
+		c.AppendWord(v.Kind, v.Word)
+	}
+}
+
+// Repeat adds n rows that share one copy of v.
+func (c *Column) Repeat(v Value, n int) {
+	word := v.Word
+	if v.Kind.HasBytes() {
+		word = Span(len(c.Data), len(v.Bytes))
+		c.Data = append(c.Data, v.Bytes...)
+	}
+	kinds, words := c.Extend(n)
+	for i := range kinds {
+		kinds[i], words[i] = v.Kind, word
+	}
+}
+
+// Extend adds n rows and returns them for the caller to fill.
+func (c *Column) Extend(n int) ([]Kind, []uint64) {
+	at := len(c.Kinds)
+	c.Kinds = slices.Grow(c.Kinds, n)[:at+n]
+	c.Words = slices.Grow(c.Words, n)[:at+n]
+	return c.Kinds[at:], c.Words[at:]
+}
+
+// Truncate keeps the first n rows.
+func (c *Column) Truncate(n int) { c.Kinds, c.Words = c.Kinds[:n], c.Words[:n] }
+
+// Select makes c the given rows of from, borrowing their bytes.
+func (c *Column) Select(from *Column, rows []int32) {
+	c.Borrow(from.Data)
+	kinds, words := c.Extend(len(rows))
+	for i, row := range rows {
+		kinds[i], words[i] = from.Kinds[row], from.Words[row]
+	}
+}

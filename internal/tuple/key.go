@@ -1,0 +1,140 @@
+package tuple
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/zeebo/xxh3"
+)
+
+// A key that is one piece of text is that text, so the common case copies nothing. Every other key starts with
+// keyMark, which UTF-8 never holds, followed by a kind and a content for each field.
+const keyMark = 0xFF
+
+// Hash is the hash of an encoded key. It decides which shard stores the key, so it never changes.
+func Hash(key []byte) uint64 { return xxh3.Hash(key) }
+
+// ShardOf maps a hash to one of n shards. It uses the high half; tables use the low one.
+func ShardOf(hash uint64, n int) int { return int((hash >> 32) * uint64(n) >> 32) }
+
+// Keys holds the encoded key of each row of a batch, and its hash.
+type Keys struct {
+	Hashes []uint64
+
+	column  *Column
+	encoded Column
+}
+
+// Key is a row's encoded key. It is valid for as long as the batch is.
+func (k *Keys) Key(row int) []byte { return k.column.Bytes(row) }
+
+// Fill computes the keys that the given columns form. A partial batch brings its own.
+func (k *Keys) Fill(b *Batch, columns []int) {
+	switch {
+	case b.Partial:
+		k.column = &b.Columns[0]
+	case len(columns) == 1 && allPlainText(&b.Columns[columns[0]]):
+		k.column = &b.Columns[columns[0]]
+	default:
+		k.encode(b, columns)
+	}
+	k.Hashes = slices.Grow(k.Hashes[:0], b.Len)[:b.Len]
+	for row := range k.Hashes {
+		k.Hashes[row] = Hash(k.column.Bytes(row))
+	}
+}
+
+func isPlainText(c *Column, row int) bool {
+	word := c.Words[row]
+	return c.Kinds[row] == String && (uint32(word) == 0 || c.Data[word>>32] != keyMark)
+}
+
+func allPlainText(c *Column) bool {
+	for row := range c.Kinds {
+		if !isPlainText(c, row) {
+			return false
+		}
+	}
+	return true
+}
+
+func (k *Keys) encode(b *Batch, columns []int) {
+	out := &k.encoded
+	out.Reset()
+	for row := range b.Len {
+		start := len(out.Data)
+		if len(columns) == 1 && isPlainText(&b.Columns[columns[0]], row) {
+			out.Data = append(out.Data, b.Columns[columns[0]].Bytes(row)...)
+		} else {
+			out.Data = append(out.Data, keyMark)
+			for _, column := range columns {
+				out.Data = AppendValue(out.Data, canonical(b.Columns[column].Value(row)))
+			}
+		}
+		out.AppendWord(String, Span(start, len(out.Data)-start))
+	}
+	k.column = out
+}
+
+// canonical gives equal numbers one spelling, so that 2 and 2.0 are one key.
+func canonical(v Value) Value {
+	switch v.Kind {
+	case Float:
+		if f := v.Float(); f == math.Trunc(f) && math.Abs(f) < 1<<63 {
+			return OfInt(int64(f))
+		}
+	case Decimal:
+		if bytes.IndexByte(v.Bytes, '.') >= 0 {
+			v.Bytes = bytes.TrimSuffix(bytes.TrimRight(v.Bytes, "0"), []byte("."))
+		}
+		if len(v.Bytes) <= 20 && bytes.IndexByte(v.Bytes, '.') < 0 {
+			if n, err := strconv.ParseInt(string(v.Bytes), 10, 64); err == nil {
+				return OfInt(n)
+			}
+		}
+	}
+	return v
+}
+
+// AppendValue adds v to dst in the form that ReadValue reads.
+func AppendValue(dst []byte, v Value) []byte {
+	dst = append(dst, byte(v.Kind))
+	switch {
+	case v.Kind.HasBytes():
+		return append(binary.AppendUvarint(dst, uint64(len(v.Bytes))), v.Bytes...)
+	case v.Kind == Null:
+		return dst
+	}
+	return binary.AppendVarint(dst, v.Int())
+}
+
+// ReadValue reads what AppendValue wrote, and returns the bytes after it.
+func ReadValue(src []byte) (Value, []byte) {
+	kind, src := Kind(src[0]), src[1:]
+	switch {
+	case kind.HasBytes():
+		length, n := binary.Uvarint(src)
+		return Value{Kind: kind, Bytes: src[n : n+int(length)]}, src[n+int(length):]
+	case kind == Null:
+		return Value{}, src
+	}
+	word, n := binary.Varint(src)
+	return Value{Kind: kind, Word: uint64(word)}, src[n:]
+}
+
+// AppendKeyFields adds one row to the columns that an encoded key was formed from.
+func AppendKeyFields(columns []Column, key []byte) {
+	if len(key) == 0 || key[0] != keyMark {
+		columns[0].AppendBytes(String, key)
+		return
+	}
+	key = key[1:]
+	for i := range columns {
+		var v Value
+		v, key = ReadValue(key)
+		columns[i].Append(v)
+	}
+}

@@ -1,0 +1,81 @@
+package transport
+
+import (
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+)
+
+const (
+	keyPrefix = "thk1_" // the digit is the version of the format
+	keySize   = 32
+	// keyFileLimit stops a wrong path, such as a device or a data file, from being read whole.
+	keyFileLimit = 4096
+)
+
+var keyEncoding = base64.RawURLEncoding.Strict()
+
+// Key is the one secret of a cluster. Every other key is derived from it, each for a single purpose.
+type Key struct{ secret [keySize]byte }
+
+// GenerateKey returns a new random key.
+func GenerateKey() Key {
+	var key Key
+	_, _ = rand.Read(key.secret[:]) // never fails
+	return key
+}
+
+// ParseKey reads the form that String gives, ignoring white space around it and a byte order mark.
+func ParseKey(text string) (Key, error) {
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), keyPrefix)
+	if !ok {
+		return Key{}, errors.New("not a cluster key: a key starts with " + keyPrefix + "; make one with `thalweg keygen`")
+	}
+	secret, err := keyEncoding.DecodeString(encoded)
+	if err != nil || len(secret) != keySize {
+		return Key{}, errors.New("the cluster key is damaged or cut short; copy it again")
+	}
+	return Key{secret: [keySize]byte(secret)}, nil
+}
+
+// ReadKeyFile reads the key in a file.
+func ReadKeyFile(path string) (Key, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Key{}, fmt.Errorf("read the cluster key: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, keyFileLimit))
+	if err != nil {
+		return Key{}, fmt.Errorf("read the cluster key: %w", err)
+	}
+	key, err := ParseKey(string(text))
+	if err != nil {
+		return Key{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return key, nil
+}
+
+// String returns the secret itself, as a key file holds it.
+func (k Key) String() string { return keyPrefix + keyEncoding.EncodeToString(k.secret[:]) }
+
+// LogValue keeps the key out of logs.
+func (k Key) LogValue() slog.Value { return slog.StringValue("(cluster key)") }
+
+// GossipKey returns the AES-256 key of membership traffic.
+func (k Key) GossipKey() []byte { return k.derive("gossip") }
+
+func (k Key) derive(purpose string) []byte {
+	derived, err := hkdf.Key(sha256.New, k.secret[:], nil, "thalweg 1 "+purpose, keySize)
+	if err != nil {
+		panic(err) // only for a length that HKDF cannot give
+	}
+	return derived
+}

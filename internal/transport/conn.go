@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/tls"
 	"io"
 	"net"
@@ -20,6 +21,7 @@ type Conn struct {
 	mesh   *Mesh
 	socket *socket
 	peer   hello
+	toSelf bool
 
 	in io.Reader
 
@@ -30,7 +32,9 @@ type Conn struct {
 
 // open builds the layers of a connection whose handshake is done.
 func (m *Mesh) open(socket *socket, secure *tls.Conn, service Service) (*Conn, error) {
-	c := &Conn{mesh: m, socket: socket, peer: helloOf(secure.ConnectionState()), in: secure, out: secure}
+	state := secure.ConnectionState()
+	c := &Conn{mesh: m, socket: socket, peer: helloOf(state), in: secure, out: secure}
+	c.toSelf = bytes.Equal(state.PeerCertificates[0].Raw, m.tls.Certificates[0].Certificate[0]) // serials are random
 	remote := c.peer.domain != m.self.domain
 	if remote && m.shaper != nil {
 		socket.Conn = m.shaper.slow(socket.Conn, c.peer.domain)
@@ -59,6 +63,9 @@ func (c *Conn) Peer() string { return c.peer.name }
 
 // PeerDomain returns the domain of the node at the other end.
 func (c *Conn) PeerDomain() string { return c.peer.domain }
+
+// ToSelf reports whether the other end is this very Mesh, rather than another that may have the same name.
+func (c *Conn) ToSelf() bool { return c.toSelf }
 
 func (c *Conn) Read(p []byte) (int, error) { return c.in.Read(p) }
 

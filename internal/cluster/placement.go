@@ -1,18 +1,6 @@
 package cluster
 
-import (
-	"fmt"
-	"slices"
-)
-
-// Point names the state of a job at a barrier. The zero Point is the empty state.
-// A recovery reuses the numbers of epochs that never committed, so the attempt is part of the name.
-type Point struct {
-	Attempt uint32
-	Epoch   uint64
-}
-
-func (p Point) String() string { return fmt.Sprintf("epoch %d of attempt %d", p.Epoch, p.Attempt) }
+import "slices"
 
 // StateID names a vertex's state. It outlives a rename, and is never reused within a job.
 type StateID uint32
@@ -39,6 +27,7 @@ type Demand struct {
 	// Min and Max bound the number of tasks as the job file asks; Limit is the most that could ever work.
 	Min, Max, Limit int
 	Node, Domain    string
+	IsSink          bool
 }
 
 // Layout is where one vertex runs.
@@ -49,6 +38,8 @@ type Layout struct {
 	Owners []uint16
 	// Manual is set by a move or a rescale that the user asked for.
 	Manual bool
+	// Min and Max are the bounds that the number of tasks was chosen under.
+	Min, Max int
 }
 
 // OwnerNode is the node that writes a shard.
@@ -87,52 +78,9 @@ func (p Placement) Clone() Placement {
 	return clone
 }
 
-// Copies names, for each shard of each vertex, a sorted set of nodes.
-type Copies map[StateID][][]string
-
-// Of returns one shard's nodes.
-func (c Copies) Of(id ShardID) []string {
-	if shards := c[id.State]; int(id.Index) < len(shards) {
-		return shards[id.Index]
-	}
-	return nil
-}
-
-// Set replaces one shard's nodes.
-func (c Copies) Set(id ShardID, nodes []string) {
-	for len(c[id.State]) <= int(id.Index) {
-		c[id.State] = append(c[id.State], nil)
-	}
-	c[id.State][id.Index] = slices.Compact(slices.Sorted(slices.Values(nodes)))
-}
-
-// Has reports whether node is among a shard's nodes.
-func (c Copies) Has(id ShardID, node string) bool { return slices.Contains(c.Of(id), node) }
-
-// All yields each shard with its nodes, in the order of the shards' ids.
-func (c Copies) All(yield func(ShardID, []string) bool) {
-	states := make([]StateID, 0, len(c))
-	for state := range c {
-		states = append(states, state)
-	}
-	slices.Sort(states)
-	for _, state := range states {
-		for shard, nodes := range c[state] {
-			if !yield(ShardID{state, uint16(shard)}, nodes) {
-				return
-			}
-		}
-	}
-}
-
-// Equal reports whether both name the same nodes for every shard.
-func (c Copies) Equal(other Copies) bool { return c.within(other) && other.within(c) }
-
-func (c Copies) within(other Copies) bool {
-	for id, nodes := range c.All {
-		if !slices.Equal(nodes, other.Of(id)) {
-			return false
-		}
-	}
-	return true
+// Equal reports whether both put the same tasks and shards in the same places.
+func (p Placement) Equal(other Placement) bool {
+	return slices.EqualFunc(p, other, func(a, b Layout) bool {
+		return a.State == b.State && slices.Equal(a.Tasks, b.Tasks) && slices.Equal(a.Owners, b.Owners)
+	})
 }

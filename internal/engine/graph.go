@@ -56,6 +56,7 @@ func (g *Graph) Demands() []cluster.Demand {
 	demands := make([]cluster.Demand, len(g.Vertices))
 	for i := range g.Vertices {
 		demands[i] = g.Vertices[i].Demand
+		demands[i].IsSink = g.Vertices[i].Sink != nil
 	}
 	return demands
 }

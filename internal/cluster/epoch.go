@@ -1,0 +1,32 @@
+package cluster
+
+import "fmt"
+
+// Point names the state of a job at a barrier. The zero Point is the empty state.
+// A recovery reuses the numbers of epochs that never committed, so the attempt is part of the name.
+type Point struct {
+	Attempt uint32
+	Epoch   uint64
+}
+
+func (p Point) String() string { return fmt.Sprintf("epoch %d of attempt %d", p.Epoch, p.Attempt) }
+
+// After reports whether p was cut later than other.
+func (p Point) After(other Point) bool {
+	return p.Attempt > other.Attempt || p.Attempt == other.Attempt && p.Epoch > other.Epoch
+}
+
+// BarrierKind says what follows a barrier.
+type BarrierKind uint8
+
+const (
+	// Plain barriers only end an epoch.
+	Plain BarrierKind = iota
+	// Halt is the last before a pause: sources read nothing after it.
+	Halt
+	// Switch is the last of a run: each task ends with it, and leaves its shards to the next run.
+	Switch
+)
+
+// Flow counts a vertex's tuples.
+type Flow struct{ In, Out int64 }

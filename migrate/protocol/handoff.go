@@ -1,0 +1,146 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/policy"
+)
+
+// Once the targets have caught up, this many epochs run back to back before the switch. Each carries only what
+// changed during the one before, so the last delta, for which tuples wait, is small.
+const catchUpRounds = 2
+
+// handOff takes a move to its barrier, and starts one to empty a draining node.
+func (l *Leader) handOff(v View) *Command {
+	j := v.Job
+	if j.Phase != Running || j.Closing != "" || j.Switching() {
+		return nil
+	}
+	if j.Move == nil {
+		l.rounds = 0
+		return l.drain(v)
+	}
+	if cause := l.moveFailure(v); cause != "" {
+		return &Command{Undo: &Undo{cause}}
+	}
+	if j.Barrier != nil || j.Goal != Running {
+		return nil
+	}
+	ready := l.all(v, j.Run, func(r RunReport) bool { return r.Running }) &&
+		l.all(v, j.Move.Run, func(r RunReport) bool { return r.Linked })
+	if copied, moving := l.copied(v); !ready || copied < moving {
+		// A target that has yet to answer the newest commit is not behind.
+		if l.current(v, j.Move.Run) {
+			l.rounds = 0
+		}
+		return nil
+	}
+	if l.rounds < catchUpRounds {
+		return j.ask(cluster.Plain)
+	}
+	if j.Move.Flush {
+		return j.ask(cluster.Halt)
+	}
+	return j.ask(cluster.Switch)
+}
+
+func (l *Leader) moveFailure(v View) string {
+	if problem, _ := l.problem(v, v.Job.Move.Run); problem != "" {
+		return problem
+	}
+	for _, node := range v.Job.Arrivals {
+		if cause := l.report(v, node).DiskError; cause != "" {
+			return fmt.Sprintf("%s cannot write copies (%s)", node, cause)
+		}
+	}
+	return l.runFailure(v, v.Job.Move.Run)
+}
+
+// copied counts the arriving shards that their target has, committed, on disk and in memory.
+func (l *Leader) copied(v View) (copied, moving int) {
+	for id, node := range v.Job.Arrivals {
+		moving++
+		if r := l.report(v, node); r.Committed == v.Job.Committed && r.Holds.Has(id) && r.Standbys.Has(id) {
+			copied++
+		}
+	}
+	return copied, moving
+}
+
+func (l *Leader) drain(v View) *Command {
+	j := v.Job
+	var draining []string
+	for _, node := range j.Run.Placement.Nodes() {
+		if v.Peers[node].Status == cluster.Draining {
+			draining = append(draining, node)
+		}
+	}
+	if len(draining) == 0 || j.Goal != Running || j.Export != nil || slices.ContainsFunc(j.Nodes(), v.unknown) {
+		return nil
+	}
+	placement, err := policy.Place(l.snapshot(v), j.Run.Program.Demands, j.Run.Placement, l.holders(v))
+	if err != nil || placement.Equal(j.Run.Placement) {
+		return nil
+	}
+	return v.move(j.Run.Program, placement, "drain "+strings.Join(draining, " and "))
+}
+
+func (v View) move(program Program, placement cluster.Placement, reason string) *Command {
+	run := Run{Generation: v.Job.Generations + 1, Program: program, Placement: placement, Boots: v.boots(placement)}
+	return &Command{Move: &Move{Run: run, Reason: reason, Began: v.Now}}
+}
+
+// ErrBusy asks the caller to try again shortly.
+var ErrBusy = errors.New("the job is busy with a start, a move or a savepoint")
+
+// Replan is a change to a placement that a user asked for. It returns the new one, and the reason for the log.
+type Replan func(policy.Snapshot, Run) (cluster.Placement, string, error)
+
+// Move returns the command that starts a move, or nil if the job is already placed as asked.
+func (l *Leader) Move(v View, replan Replan) (*Command, error) {
+	if err := v.movable(); err != nil {
+		return nil, err
+	}
+	snapshot := l.snapshot(v)
+	snapshot.Holders, snapshot.Loads = l.holders(v), l.loads(v)
+	placement, reason, err := replan(snapshot, v.Job.Run)
+	if err != nil || placement.Equal(v.Job.Run.Placement) {
+		return nil, err
+	}
+	return v.Job.Stamp(*v.move(v.Job.Run.Program, placement, reason), v.Now), nil
+}
+
+func (v View) movable() error {
+	j := v.Job
+	for name := range v.Peers {
+		if v.unknown(name) {
+			return ErrBusy
+		}
+	}
+	switch {
+	case j.Phase == Pending || j.Move != nil || j.Export != nil || j.Closing != "":
+		return ErrBusy
+	case j.Phase != Running:
+		return fmt.Errorf("%s is %s, and only a running job can be moved", j.Name, j.Phase)
+	}
+	return nil
+}
+
+func (l *Leader) loads(v View) map[cluster.StateID][]int64 {
+	loads := map[cluster.StateID][]int64{}
+	for _, r := range l.runReports(v, v.Job.Run) {
+		for state, counts := range r.Loads {
+			if loads[state] == nil {
+				loads[state] = make([]int64, len(counts))
+			}
+			for shard, count := range counts {
+				loads[state][shard] += count
+			}
+		}
+	}
+	return loads
+}

@@ -1,0 +1,225 @@
+package protocol
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/policy"
+)
+
+// Health is what the leader's heartbeats say of a node.
+type Health int
+
+// A new leader knows nothing of a node until it answers or fails to.
+const (
+	Unknown Health = iota
+	Up
+	Down
+)
+
+// Peer is a node as the leader sees it. Its Status is Draining if it is to be left empty.
+type Peer struct {
+	cluster.Node
+	Health Health
+	// Answered is when the newest heartbeat that it has answered was sent.
+	Answered time.Time
+}
+
+// View is what the leader decides on.
+type View struct {
+	Now   time.Time
+	Job   *Job
+	Peers map[string]Peer
+}
+
+func (v View) up(node string) bool { return v.Peers[node].Health == Up }
+
+// unknown reports whether a node may yet turn out to be up. One that is not in the cluster is down.
+func (v View) unknown(node string) bool {
+	peer, exists := v.Peers[node]
+	return exists && peer.Health == Unknown
+}
+
+// Timing of the leader's decisions.
+const (
+	// EpochInterval is the time between barriers.
+	EpochInterval = time.Second
+	// An attempt's first barrier comes early, so that exactly-once output appears soon after a start.
+	firstEpoch = 50 * time.Millisecond
+	// A job that cannot reach a last barrier in this time is stopped without one.
+	haltPatience = 5 * time.Second
+	// A commit waits this long for an in-sync copy, if it has enough without it.
+	slowCopy = 2 * time.Second
+	// A copy that holds up a commit for this long is replaced.
+	stuckCopy = 10 * time.Second
+	// Two breaks of a link within this time keep one of its ends out of the job for as long.
+	shunTime = time.Minute
+)
+
+// Leader decides the changes of one job's record. All that it remembers may be lost: a new one only takes longer.
+type Leader struct {
+	reports map[string]Report
+	// Probe is when a link was reported broken. The nodes must be sent a heartbeat after that, at once.
+	Probe time.Time
+
+	// seen is the record that the times below belong to.
+	seen                      *Job
+	due, cutAt, halting, next time.Time
+	rounds                    int
+	wantsEpoch                bool
+
+	breaks  map[[2]string]time.Time
+	shunned map[string]time.Time
+}
+
+// NewLeader returns a leader that has heard nothing yet.
+func NewLeader() *Leader {
+	return &Leader{reports: map[string]Report{}, breaks: map[[2]string]time.Time{}, shunned: map[string]time.Time{}}
+}
+
+// Hear takes a node's report.
+func (l *Leader) Hear(node string, r Report) {
+	if old := l.reports[node]; old.Boot != r.Boot || old.Version <= r.Version {
+		l.reports[node] = r
+	}
+}
+
+// Hurry has the next epoch begin at once.
+func (l *Leader) Hurry() { l.wantsEpoch = true }
+
+// report is a node's last report, if the node is up and has not restarted since.
+func (l *Leader) report(v View, node string) Report {
+	if r := l.reports[node]; v.up(node) && r.Boot == v.Peers[node].Boot {
+		return r
+	}
+	return Report{}
+}
+
+// runReports yields what each node of a run says of it, in the order of their names.
+func (l *Leader) runReports(v View, run Run) func(func(string, RunReport) bool) {
+	return func(yield func(string, RunReport) bool) {
+		for _, node := range slices.Sorted(maps.Keys(run.Boots)) {
+			if !yield(node, l.report(v, node).run(run.Generation)) {
+				return
+			}
+		}
+	}
+}
+
+func (l *Leader) all(v View, run Run, holds func(RunReport) bool) bool {
+	for _, r := range l.runReports(v, run) {
+		if !holds(r) {
+			return false
+		}
+	}
+	return true
+}
+
+// Decide returns the record's next change, if one is due. Otherwise it returns the time by which it must be
+// called again; it must also be called whenever a report, a node's health or the record changes.
+func (l *Leader) Decide(v View) (*Command, time.Time) {
+	l.notice(v)
+	l.next = v.Now.Add(EpochInterval)
+	for _, step := range []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.epoch} {
+		if c := step(v); c != nil {
+			return v.Job.Stamp(*c, v.Now), v.Now
+		}
+	}
+	return nil, l.next
+}
+
+// Stamp addresses a command to this version of the job.
+func (j *Job) Stamp(c Command, now time.Time) *Command {
+	c.Job, c.Base, c.At = j.Name, j.Version, now
+	return &c
+}
+
+// reached reports whether a time has come, and otherwise has Decide called again by then.
+func (l *Leader) reached(v View, t time.Time) bool {
+	if t.After(v.Now) && t.Before(l.next) {
+		l.next = t
+	}
+	return !t.After(v.Now)
+}
+
+// notice restarts the clocks that a change of the record has made void.
+func (l *Leader) notice(v View) {
+	j, old := v.Job, l.seen
+	l.seen = j
+	if old == nil || old.Attempt != j.Attempt {
+		l.due, l.Probe = v.Now.Add(firstEpoch), time.Time{}
+	}
+	if j.Barrier == nil {
+		l.cutAt = time.Time{}
+	} else if old == nil || old.Barrier == nil || old.Barrier.Point != j.Barrier.Point {
+		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(EpochInterval), time.Time{}, false
+		l.rounds++
+	}
+	if j.Goal == Running || j.Phase != Running {
+		l.halting = time.Time{}
+	} else if l.halting.IsZero() {
+		l.halting = v.Now
+	}
+	maps.DeleteFunc(l.shunned, func(_ string, until time.Time) bool { return until.Before(v.Now) })
+}
+
+// snapshot is the cluster as the planner should see it for this job.
+func (l *Leader) snapshot(v View) policy.Snapshot {
+	s := policy.Snapshot{Avoid: map[string]bool{}, Full: map[string]bool{}, Turn: v.Job.Incarnation}
+	domains := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(v.Peers)) {
+		peer := v.Peers[name]
+		domains[peer.Domain] = true
+		if peer.Health == Up {
+			s.Nodes = append(s.Nodes, peer.Node)
+			_, shunned := l.shunned[name]
+			s.Avoid[name] = shunned || peer.Status == cluster.Draining
+			s.Full[name] = l.report(v, name).DiskError != ""
+		}
+	}
+	survive := v.Job.Run.Program.Survive
+	s.SpanDomains = survive == "domain" || survive == "" && len(domains) >= 3
+	return s
+}
+
+func (v View) boots(p cluster.Placement) map[string]uint64 {
+	boots := map[string]uint64{}
+	for _, node := range p.Nodes() {
+		boots[node] = v.Peers[node].Boot
+	}
+	return boots
+}
+
+// Progress is what the reports say of a job, for people.
+type Progress struct {
+	// Waiting is what holds a running job up, if anything does.
+	Waiting string
+	Flows   map[string]cluster.Flow
+	// Copied counts the shards that the move's targets have ready, out of Moving.
+	Copied, Moving int
+}
+
+// Progress sums the reports up.
+func (l *Leader) Progress(v View) Progress {
+	p := Progress{Flows: map[string]cluster.Flow{}}
+	for _, r := range l.reports {
+		for vertex, flow := range r.Flows {
+			p.Flows[vertex] = cluster.Flow{In: p.Flows[vertex].In + flow.In, Out: p.Flows[vertex].Out + flow.Out}
+		}
+	}
+	var causes []string
+	for node, r := range l.runReports(v, v.Job.Run) {
+		if r.Waiting != "" && v.Job.Phase == Running {
+			causes = append(causes, fmt.Sprintf("on %s, %s", node, r.Waiting))
+		}
+	}
+	p.Waiting = strings.Join(causes, "; ")
+	if v.Job.Move != nil {
+		p.Copied, p.Moving = l.copied(v)
+	}
+	return p
+}

@@ -1,0 +1,242 @@
+package protocol
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/policy"
+)
+
+// steer starts, restarts and ends the job's tasks.
+func (l *Leader) steer(v View) *Command {
+	j := v.Job
+	if j.Phase != Running {
+		switch {
+		case j.Goal == Running && j.Phase != Finished:
+			return l.start(v, "")
+		case j.Goal != j.Phase && j.Phase != Finished:
+			return rest(j.Goal, "")
+		}
+		return nil
+	}
+	if c := l.close(v); c != nil {
+		return c
+	}
+	if !l.halting.IsZero() && l.reached(v, l.halting.Add(haltPatience)) {
+		return rest(j.Goal, "")
+	}
+	if problem, fatal := l.problem(v, j.Run); problem != "" {
+		if fatal {
+			return rest(Failed, problem)
+		}
+		return rest(Paused, problem)
+	}
+	if cause := l.failure(v); cause != "" {
+		return l.recover(v, cause)
+	}
+	return l.checkCopies(v)
+}
+
+func rest(phase Phase, cause string) *Command {
+	return &Command{Rest: &Rest{Phase: phase, Cause: cause}}
+}
+
+// close ends a run once its last epoch is published.
+func (l *Leader) close(v View) *Command {
+	j := v.Job
+	published := func(r RunReport) bool { return r.Published >= j.Committed.Epoch }
+	switch {
+	case j.Closing == "" || j.Barrier != nil || !l.all(v, j.Run, published):
+		return nil
+	case j.Closing == Paused && j.Goal != Running:
+		return &Command{Rest: &Rest{Phase: j.Goal, Settled: true}}
+	case j.Closing == Paused && j.Move != nil:
+		return j.ask(cluster.Switch)
+	}
+	return &Command{Rest: &Rest{Phase: j.Closing, Settled: true}}
+}
+
+func (l *Leader) problem(v View, run Run) (problem string, fatal bool) {
+	for node, r := range l.runReports(v, run) {
+		if r.Problem != "" {
+			return fmt.Sprintf("on %s, %s", node, r.Problem), r.Fatal
+		}
+	}
+	return "", false
+}
+
+// failure says why the attempt cannot go on, if it cannot. Past its barrier, the move's run counts too.
+func (l *Leader) failure(v View) string {
+	if cause := l.runFailure(v, v.Job.Run); cause != "" || !v.Job.Switching() {
+		return cause
+	}
+	return l.moveFailure(v)
+}
+
+func (l *Leader) runFailure(v View, run Run) string {
+	for node := range l.runReports(v, run) {
+		switch {
+		case v.unknown(node):
+		case !v.up(node):
+			return node + " failed"
+		case v.Peers[node].Boot != run.Boots[node]:
+			return node + " restarted"
+		}
+	}
+	if from, to := l.brokenLink(v, run); from != "" {
+		return fmt.Sprintf("the link between %s and %s broke", from, to)
+	}
+	return ""
+}
+
+func (l *Leader) brokenLink(v View, run Run) (from, to string) {
+	for node, r := range l.runReports(v, run) {
+		if r.Broken != "" {
+			return min(node, r.Broken), max(node, r.Broken)
+		}
+	}
+	return "", ""
+}
+
+// recover raises the attempt. After a broken link it first learns whether both ends are alive,
+// since a new attempt on a dead node would only fail again.
+func (l *Leader) recover(v View, cause string) *Command {
+	if from, to := l.brokenLink(v, v.Job.Run); from != "" && v.up(from) && v.up(to) {
+		if l.Probe.IsZero() {
+			l.Probe = v.Now
+		}
+		if v.Peers[from].Answered.Before(l.Probe) || v.Peers[to].Answered.Before(l.Probe) {
+			return nil
+		}
+		l.noteBreak(v, from, to)
+	}
+	return l.start(v, cause)
+}
+
+// noteBreak shuns one end of a link that keeps breaking: the one with more bad links, else the one with less pinned.
+func (l *Leader) noteBreak(v View, from, to string) {
+	link := [2]string{from, to}
+	last, again := l.breaks[link]
+	if last.Equal(l.Probe) {
+		return
+	}
+	l.breaks[link] = l.Probe
+	maps.DeleteFunc(l.breaks, func(_ [2]string, at time.Time) bool { return v.Now.Sub(at) > shunTime })
+	if !again || v.Now.Sub(last) > shunTime {
+		return
+	}
+	blame := map[string]int{}
+	for broken := range l.breaks {
+		blame[broken[0]]++
+		blame[broken[1]]++
+	}
+	for _, demand := range v.Job.Run.Program.Demands {
+		blame[demand.Node] = -1
+	}
+	if blame[from] > blame[to] {
+		to = from
+	}
+	l.shunned[to] = v.Now.Add(shunTime)
+}
+
+// start begins a new attempt, or says what the job is waiting for.
+func (l *Leader) start(v View, cause string) *Command {
+	j := v.Job
+	involved := j.Nodes()
+	if j.Attempt == 0 {
+		involved = slices.Collect(maps.Keys(v.Peers))
+	}
+	if slices.ContainsFunc(involved, v.unknown) {
+		return nil
+	}
+	if c, stuck := l.missingCopies(v); stuck {
+		return c
+	}
+	snapshot := l.snapshot(v)
+	placement, err := policy.Place(snapshot, j.Run.Program.Demands, j.Run.Placement, l.holders(v))
+	if err != nil {
+		return j.waitFor(err.Error())
+	}
+	if c, stuck := l.missingDomain(v, snapshot); stuck {
+		return c
+	}
+	if cause == "" && j.Phase == Waiting && j.Attempt > 0 {
+		cause = "the wait is over"
+	}
+	want := policy.Copies(snapshot, []cluster.Placement{placement}, j.Held, j.Want)
+	return &Command{Start: &Start{Placement: placement, Boots: v.boots(placement), Want: want, Cause: cause}}
+}
+
+func (j *Job) waitFor(cause string) *Command {
+	if j.Phase == Waiting && j.Cause == cause {
+		return nil
+	}
+	return rest(Waiting, cause)
+}
+
+func (l *Leader) missingDomain(v View, s policy.Snapshot) (c *Command, stuck bool) {
+	if v.Job.Run.Program.Survive != "domain" || s.Domains() >= 2 {
+		return nil, false
+	}
+	for name := range v.Peers {
+		if v.unknown(name) {
+			return nil, false
+		}
+	}
+	return v.Job.waitFor("survive: domain needs a live node in a second domain"), true
+}
+
+// missingCopies stops a job that has a shard with no intact copy in reach. It never starts such a shard empty.
+func (l *Leader) missingCopies(v View) (c *Command, stuck bool) {
+	holders := l.holders(v)
+	needed := map[string]bool{}
+	for i, layout := range v.Job.Run.Placement {
+		for shard := range layout.Owners {
+			id := cluster.ShardID{State: layout.State, Index: uint16(shard)}
+			held := v.Job.Held.Of(id)
+			if len(held) == 0 || len(holders.Of(id)) > 0 || slices.ContainsFunc(held, v.unknown) {
+				continue
+			}
+			away := slices.DeleteFunc(slices.Clone(held), v.up)
+			if len(away) == 0 {
+				return rest(Paused, fmt.Sprintf("every copy of shard %d of %s (on %s) is damaged or gone; "+
+					"put the data folder back from a backup, restart that agent and resume, "+
+					"or delete the job and submit it from a savepoint",
+					shard, v.Job.Run.Program.Demands[i].Name, strings.Join(held, " and "))), true
+			}
+			needed[strings.Join(away, " or ")] = true
+		}
+	}
+	if len(needed) == 0 {
+		return nil, false
+	}
+	return v.Job.waitFor("part of the state is only on nodes that are down; it needs " +
+		strings.Join(slices.Sorted(maps.Keys(needed)), ", and ")), true
+}
+
+// checkCopies stops a running job that can no longer commit.
+func (l *Leader) checkCopies(v View) *Command {
+	if c, stuck := l.missingCopies(v); stuck {
+		return c
+	}
+	snapshot := l.snapshot(v)
+	if c, stuck := l.missingDomain(v, snapshot); stuck {
+		return c
+	}
+	var writable, causes []string
+	for _, node := range snapshot.Nodes {
+		if cause := l.report(v, node.Name).DiskError; cause != "" {
+			causes = append(causes, fmt.Sprintf("%s cannot write copies (%s)", node.Name, cause))
+		} else {
+			writable = append(writable, node.Name)
+		}
+	}
+	if len(causes) == 0 || snapshot.Enough(writable) {
+		return nil
+	}
+	return rest(Paused, strings.Join(causes, "; ")+"; free space in the data folder or add a node, then resume")
+}

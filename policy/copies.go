@@ -1,0 +1,108 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+)
+
+// CopyCount is how many nodes hold each shard, its owner included.
+const CopyCount = 2
+
+// Enough reports whether a commit may rest on these copies of a shard: CopyCount of them, or one on every live
+// node if there are fewer, and in two domains if the job asks for that and two are alive.
+func (s Snapshot) Enough(holders []string) bool {
+	if len(holders) == 0 || len(holders) < min(CopyCount, len(s.Nodes)) {
+		return false
+	}
+	return !s.SpanDomains || s.spans(holders) || s.Domains() < 2
+}
+
+func (s Snapshot) spans(holders []string) bool {
+	first, _ := s.node(holders[0])
+	return slices.ContainsFunc(holders[1:], func(name string) bool {
+		n, _ := s.node(name)
+		return n.Domain != first.Domain
+	})
+}
+
+// Copies chooses the nodes that should hold each shard of some placements: its owners in all of them, and then
+// others until there are Enough. Nodes that have the shard come first. A task's shards share their standby,
+// so that one node can take the whole task over without fetching anything.
+func Copies(s Snapshot, placements []cluster.Placement, held, wanted cluster.Copies) cluster.Copies {
+	want := cluster.Copies{}
+	for _, placement := range placements {
+		for id, owner := range placement.Shards {
+			if _, alive := s.node(owner); alive {
+				want.Set(id, append(want.Of(id), owner))
+			}
+		}
+	}
+	// The last placement is the one that stays, so its owners' standbys are chosen first.
+	for _, placement := range slices.Backward(placements) {
+		for _, layout := range placement {
+			for shard, task := range layout.Owners {
+				id := cluster.ShardID{State: layout.State, Index: uint16(shard)}
+				want.Set(id, s.complete(want.Of(id), layout, int(task), held.Of(id), wanted.Of(id)))
+			}
+		}
+	}
+	return want
+}
+
+func (s Snapshot) complete(chosen []string, layout cluster.Layout, task int, held, wanted []string) []string {
+	owner, _ := s.node(layout.Tasks[task])
+	for {
+		sound := slices.DeleteFunc(slices.Clone(chosen), func(name string) bool { return s.Full[name] || s.Avoid[name] })
+		if s.Enough(sound) {
+			return chosen
+		}
+		best, bestRank := "", -1
+		for _, n := range s.after(owner.Name, layout, task) {
+			if slices.Contains(chosen, n.Name) || s.Full[n.Name] {
+				continue
+			}
+			usable := slices.DeleteFunc(slices.Clone(chosen), func(name string) bool { return s.Full[name] })
+			if s.Avoid[n.Name] && s.Enough(usable) {
+				continue
+			}
+			rank := 0
+			for _, merit := range []bool{
+				!s.Avoid[n.Name],
+				s.SpanDomains && n.Domain != owner.Domain,
+				slices.Contains(wanted, n.Name),
+				slices.Contains(held, n.Name),
+				n.Domain == owner.Domain,
+			} {
+				if rank *= 2; merit {
+					rank++
+				}
+			}
+			if rank > bestRank {
+				best, bestRank = n.Name, rank
+			}
+		}
+		if best == "" || len(chosen) > CopyCount+1 {
+			return chosen
+		}
+		chosen = append(slices.Clone(chosen), best)
+	}
+}
+
+// after lists the nodes in a ring from the one after the owner, further round for each of its tasks,
+// so that a failed node's work is shared out.
+func (s Snapshot) after(owner string, layout cluster.Layout, task int) []cluster.Node {
+	at, _ := slices.BinarySearchFunc(s.Nodes, owner, func(n cluster.Node, name string) int {
+		if n.Name <= name {
+			return -1
+		}
+		return 1
+	})
+	for _, node := range layout.Tasks[:task] {
+		if node == owner {
+			at++
+		}
+	}
+	at %= max(len(s.Nodes), 1)
+	return slices.Concat(s.Nodes[at:], s.Nodes[:at])
+}

@@ -1,0 +1,64 @@
+// Package policy plans where tasks, shards, copies and voters go. It is pure: a snapshot goes in and a plan comes
+// out, the same one each time. It moves nothing that may stay where it is.
+package policy
+
+import (
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+)
+
+// Snapshot is the cluster as it stands for one job.
+type Snapshot struct {
+	// Nodes are the live ones, sorted by name.
+	Nodes []cluster.Node
+	// Avoid holds nodes that are used only where no other will do, and Full those whose disks take no copies.
+	Avoid, Full map[string]bool
+	// Turn staggers the round robin, so that small jobs do not all start on one node.
+	Turn uint64
+	// SpanDomains asks for each shard to have a copy in a second domain.
+	SpanDomains bool
+	// Holders and Loads, where known, say which nodes have each shard already and how many tuples it gets.
+	Holders cluster.Copies
+	Loads   map[cluster.StateID][]int64
+}
+
+func (s Snapshot) node(name string) (cluster.Node, bool) {
+	at := slices.IndexFunc(s.Nodes, func(n cluster.Node) bool { return n.Name == name })
+	if at < 0 {
+		return cluster.Node{}, false
+	}
+	return s.Nodes[at], true
+}
+
+// preferred narrows nodes to those that are not avoided, unless that leaves none.
+func (s Snapshot) preferred(nodes []cluster.Node) []cluster.Node {
+	if good := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return s.Avoid[n.Name] }); len(good) > 0 {
+		return good
+	}
+	return nodes
+}
+
+// Domains counts the domains that have a live node.
+func (s Snapshot) Domains() int { return countDomains(s.Nodes) }
+
+func countDomains(nodes []cluster.Node) int {
+	for _, n := range nodes {
+		if n.Domain != nodes[0].Domain {
+			domains := map[string]bool{}
+			for _, n := range nodes {
+				domains[n.Domain] = true
+			}
+			return len(domains)
+		}
+	}
+	return min(len(nodes), 1)
+}
+
+func names(nodes []cluster.Node) []string {
+	list := make([]string, len(nodes))
+	for i, n := range nodes {
+		list[i] = n.Name
+	}
+	return list
+}

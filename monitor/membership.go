@@ -199,7 +199,14 @@ func (m *Membership) Forget(name string) error {
 		return fmt.Errorf("%w: %s", ErrUnknownNode, name)
 	}
 	defer m.refresh()
-	return m.serf.RemoveFailedNodePrune(name)
+	// Each exchange of state raises the Lamport time of a node that left, so a peer may be a step or two ahead and
+	// drop the order as stale. Each repeat carries a later time.
+	for range 3 {
+		if err := m.serf.RemoveFailedNodePrune(name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Leave tells the peers that this node is going on purpose, so that it shows as Left. Close must follow.

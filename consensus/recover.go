@@ -1,0 +1,45 @@
+package consensus
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/raft"
+)
+
+// RecoverReplicated makes the stopped node in dataDir the only voter, keeping all that its log holds. It is for a
+// quorum that is gone for good: commands that never reached this node are lost. Other nodes of the cluster set
+// their own logs aside when they next meet this one.
+func RecoverReplicated[S Machine[S, C], C any](dataDir string) error {
+	empty := fmt.Errorf("%s holds no cluster to recover; give the --data-dir of an agent that was a member", dataDir)
+	if _, err := os.Stat(filepath.Join(dataDir, raftFolder, logFile)); os.IsNotExist(err) {
+		return empty
+	}
+	s, err := openStore(context.Background(), dataDir, "", slog.Default())
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	self := s.identity()
+	if held, err := raft.HasExistingState(s, s, s.snapshots); err != nil {
+		return err
+	} else if !held {
+		return empty
+	}
+
+	// The low half is random, so that of two nodes recovered by mistake one still supersedes the other. The
+	// lineage is stored last: until then, an interrupted recovery can simply be run again.
+	next := self.Lineage
+	next.Generation = (next.Generation>>32+1)<<32 | uint64(rand.Uint32())
+	_, unconnected := raft.NewInmemTransport(self.address())
+	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(self.Name), Address: self.address()}}}
+	fsm := &machine[S, C]{publish: func(S) {}}
+	if err := raft.RecoverCluster(raftConfig(self.Name, s.log), fsm, s, s, s.snapshots, unconnected, alone); err != nil {
+		return fmt.Errorf("recover %s: %w", dataDir, err)
+	}
+	return s.setLineage(next)
+}

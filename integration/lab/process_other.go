@@ -1,0 +1,8 @@
+//go:build !linux
+
+package lab
+
+import "syscall"
+
+// Only Linux has a parent-death signal. Elsewhere children end with Cluster.Close or the terminal's Ctrl-C.
+func dieWithParent() *syscall.SysProcAttr { return nil }

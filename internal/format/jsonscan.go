@@ -1,0 +1,233 @@
+package format
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// The scanner validates as it goes. Each function takes a position and returns the one after what it read or,
+// if the text is broken, the complement (^) of where it broke. The libraries that were measured either skip
+// unused values unchecked or take twice as long.
+
+// maxDepth bounds the nesting of JSON and MessagePack values.
+const maxDepth = 1000
+
+const (
+	lowBits  = 0x0101010101010101
+	highBits = 0x8080808080808080
+)
+
+func skipSpace(s []byte, i int) int {
+	for uint(i) < uint(len(s)) && s[i] <= ' ' && (s[i] == ' ' || s[i] == '\t' || s[i] == '\r' || s[i] == '\n') {
+		i++
+	}
+	return i
+}
+
+// at is the byte at a position, or 0 past either end.
+func at(s []byte, i int) byte {
+	if uint(i) < uint(len(s)) {
+		return s[i]
+	}
+	return 0
+}
+
+// stringStops sets the high bit of the first quote, backslash or control character in a word, and maybe later ones.
+func stringStops(w uint64) uint64 {
+	return ((w ^ lowBits*0x02 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) &^ w & highBits
+}
+
+// skipString starts after the opening quote.
+func skipString(s []byte, i int) (end int, escaped bool) {
+	for {
+		for i+8 <= len(s) {
+			if stops := stringStops(binary.LittleEndian.Uint64(s[i:])); stops != 0 {
+				i += bits.TrailingZeros64(stops) >> 3
+				break
+			}
+			i += 8
+		}
+		switch c := at(s, i); {
+		case c == '"':
+			return i + 1, escaped
+		case c < ' ':
+			return ^i, false
+		case c != '\\':
+			i++
+		case unescaped[at(s, i+1)] != 0:
+			i, escaped = i+2, true
+		case hexEscape(s[i:]) >= 0:
+			i, escaped = i+6, true
+		default:
+			return ^i, false
+		}
+	}
+}
+
+var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+// hexEscape is the code of the \uXXXX that s starts with, or -1.
+func hexEscape(s []byte) (r rune) {
+	if len(s) < 6 || s[0] != '\\' || s[1] != 'u' {
+		return -1
+	}
+	for _, c := range s[2:6] {
+		switch {
+		case c-'0' <= 9:
+			r = r<<4 | rune(c-'0')
+		case c|0x20-'a' <= 5:
+			r = r<<4 | rune(c|0x20-'a'+10)
+		default:
+			return -1
+		}
+	}
+	return r
+}
+
+// appendUnescaped adds the content of a string that skipString accepted.
+func appendUnescaped(dst, s []byte) []byte {
+	for {
+		i := bytes.IndexByte(s, '\\')
+		if i < 0 {
+			return append(dst, s...)
+		}
+		dst, s = append(dst, s[:i]...), s[i:]
+		r := hexEscape(s)
+		if r < 0 {
+			dst, s = append(dst, unescaped[s[1]]), s[2:]
+			continue
+		}
+		if s = s[6:]; utf16.IsSurrogate(r) {
+			if r = utf16.DecodeRune(r, hexEscape(s)); r != utf8.RuneError {
+				s = s[6:]
+			}
+		}
+		dst = utf8.AppendRune(dst, r)
+	}
+}
+
+func skipDigits(s []byte, from int) int {
+	i := from
+	for uint(i) < uint(len(s)) && s[i]-'0' <= 9 {
+		i++
+	}
+	if i == from {
+		return ^i
+	}
+	return i
+}
+
+func skipNumber(s []byte, i int) int {
+	if at(s, i) == '-' {
+		i++
+	}
+	if at(s, i) == '0' {
+		i++
+	} else {
+		i = skipDigits(s, i)
+	}
+	if at(s, i) == '.' {
+		i = skipDigits(s, i+1)
+	}
+	if at(s, i)|0x20 == 'e' {
+		if i++; at(s, i) == '+' || at(s, i) == '-' {
+			i++
+		}
+		i = skipDigits(s, i)
+	}
+	return i
+}
+
+func skipWord(s []byte, i int, word string) int {
+	if len(s)-i < len(word) || string(s[i:i+len(word)]) != word {
+		return ^i
+	}
+	return i + len(word)
+}
+
+func skipValue(s []byte, i, depth int) int {
+	switch at(s, i) {
+	case '"':
+		end, _ := skipString(s, i+1)
+		return end
+	case '{', '[':
+		return skipContainer(s, i, depth+1)
+	case 't':
+		return skipWord(s, i, "true")
+	case 'f':
+		return skipWord(s, i, "false")
+	case 'n':
+		return skipWord(s, i, "null")
+	}
+	return skipNumber(s, i)
+}
+
+// skipName reads `"name":` and the spaces after it.
+func skipName(s []byte, i int) (name []byte, escaped bool, end int) {
+	if at(s, i) != '"' {
+		return nil, false, ^i
+	}
+	if end, escaped = skipString(s, i+1); end < 0 {
+		return nil, false, end
+	}
+	name = s[i+1 : end-1]
+	if end = skipSpace(s, end); at(s, end) != ':' {
+		return nil, false, ^end
+	}
+	return name, escaped, skipSpace(s, end+1)
+}
+
+func skipContainer(s []byte, i, depth int) int {
+	if depth > maxDepth {
+		return ^i
+	}
+	closer := s[i] + 2
+	if i = skipSpace(s, i+1); at(s, i) == closer {
+		return i + 1
+	}
+	for {
+		if closer == '}' {
+			if _, _, i = skipName(s, i); i < 0 {
+				return i
+			}
+		}
+		if i = skipValue(s, i, depth); i < 0 {
+			return i
+		}
+		switch i = skipSpace(s, i); at(s, i) {
+		case closer:
+			return i + 1
+		case ',':
+			i = skipSpace(s, i+1)
+		default:
+			return ^i
+		}
+	}
+}
+
+// ValueOf reads one valid JSON value. Its bytes are part of raw or, if text had to be unescaped, replace scratch.
+func ValueOf(raw []byte, scratch *[]byte) tuple.Value {
+	switch at(raw, 0) {
+	case '"':
+		text := raw[1 : len(raw)-1]
+		if bytes.IndexByte(text, '\\') >= 0 {
+			*scratch = appendUnescaped((*scratch)[:0], text)
+			text = *scratch
+		}
+		return tuple.OfText(text)
+	case '{', '[':
+		return tuple.Value{Kind: tuple.JSON, Bytes: raw}
+	case 't', 'f':
+		return tuple.OfBool(raw[0] == 't')
+	case 'n', 0:
+		return tuple.Value{}
+	}
+	// A number beyond the range of a float comes back as an infinity.
+	number, _ := tuple.ParseNumber(raw)
+	return number
+}

@@ -35,7 +35,7 @@ type Server struct {
 	Client *minio.Client
 }
 
-// Start runs weed from PATH until the test ends.
+// Start runs weed from PATH until the test ends. In its first 15 seconds a write may wait for new volumes.
 func Start(t testing.TB) *Server {
 	t.Helper()
 	dir, secret := t.TempDir(), rand.Text()
@@ -59,7 +59,8 @@ func Start(t testing.TB) *Server {
 	check(t, err)
 	defer log.Close()
 	// A bare environment keeps the host's proxies, credentials and SeaweedFS settings out.
-	weed.Dir, weed.Env, weed.Stdout, weed.Stderr = dir, []string{"HOME=" + dir, "TMPDIR=" + sockets}, log, log
+	weed.Env = []string{"HOME=" + dir, "TMPDIR=" + sockets}
+	weed.Dir, weed.Stdout, weed.Stderr = dir, log, log
 	if err := weed.Start(); err != nil {
 		t.Fatalf("start SeaweedFS, whose weed must be on PATH: %v", err)
 	}

@@ -125,7 +125,7 @@ func TestAStuckCandidateStandsAgain(t *testing.T) {
 	l.kill("a1", "a2", "a3")
 	l.start("a1")
 	r := l.agents["a1"].replica.Load()
-	r.tell(&raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}})
+	r.tell(&raft.TimeoutNowRequest{RPCHeader: ownHeader})
 	l.eventually("a hopeless election", func() bool { return r.raft.State() == raft.Candidate })
 	l.start("a2")
 	l.agree("a", "a1 a2 a3")
@@ -165,7 +165,7 @@ func TestAWipedNodeNeitherFoundsNorVotesAsItsFormerSelf(t *testing.T) {
 
 	// With a1's vote, a3 would lead without "b".
 	stale, wiped := l.agents["a3"].replica.Load(), l.agents["a1"].replica.Load()
-	ask := &raft.RequestVoteRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: 99}
+	ask := &raft.RequestVoteRequest{RPCHeader: ownHeader, Term: 99}
 	for _, server := range stale.servers() {
 		if server.ID == "a1" && stale.transport.RequestVote(server.ID, server.Address, ask, &raft.RequestVoteResponse{}) == nil {
 			t.Error("the wiped node answered for its former self")
@@ -230,7 +230,7 @@ func TestAcrossSlowLinks(t *testing.T) {
 	l.kill(l.leader().name)
 	l.apply("b")
 	l.agree("ab", "a1 b1 c1")
-	if patience := l.leader().replica.Load().patience(); patience < basePatience+3*l.shape.RTT {
+	if patience := l.leader().replica.Load().patience(); patience < basePatience+l.shape.RTT {
 		t.Errorf("a patience of %s ignores the links", patience)
 	}
 }

@@ -23,11 +23,16 @@ import (
 
 const (
 	// basePatience is the silence that orphans a voter on a fast network.
-	basePatience = 550 * time.Millisecond
+	basePatience = 600 * time.Millisecond
 	// An orphan repeats its survey, quickly at first.
 	firstSurveyPause, maxSurveyPause = 2 * time.Millisecond, 100 * time.Millisecond
-	measureInterval                  = 2 * time.Second
+	measureInterval                  = 3 * time.Second
+	// slowLink is the round trip from which it pays to keep a connection open for asking votes.
+	slowLink = 5 * time.Millisecond
 )
+
+// ownHeader heads the messages that this package, rather than Raft, makes.
+var ownHeader = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 
 // watch is what a replica knows of its leader's health.
 type watch struct {
@@ -38,7 +43,8 @@ type watch struct {
 	// The leader of goneTerm was found gone at goneAt.
 	goneTerm uint64
 	goneAt   time.Time
-	stoodAt  time.Time // when this node last called an election
+	// standingUntil is when this node gives up on the last election it called.
+	standingUntil time.Time
 }
 
 func (w *watch) rouse() {
@@ -57,14 +63,12 @@ func (r *replica) lostConnection(peer string) {
 	}
 }
 
-// patience also covers the three round trips that a candidate needs to connect and get a vote.
-func (r *replica) patience() time.Duration { return basePatience + 3*r.peers.roundTrip(r.voters()) }
+func (r *replica) patience() time.Duration { return basePatience + r.peers.roundTrip(r.voters()) }
 
 func (r *replica) campaigning() bool {
-	patience := r.patience()
 	r.watch.mu.Lock()
 	defer r.watch.mu.Unlock()
-	return r.raft.State() == raft.Candidate && time.Since(r.watch.stoodAt) < patience
+	return r.raft.State() == raft.Candidate && time.Now().Before(r.watch.standingUntil)
 }
 
 // patienceLeft returns how long it is until this replica is orphaned, if it hears nothing more.
@@ -79,7 +83,7 @@ func (r *replica) patienceLeft() time.Duration {
 	case w.goneTerm == r.raft.CurrentTerm() && heard.Before(w.goneAt.Add(patience/4)): // its last words may trail
 		return 0
 	}
-	return patience - min(time.Since(heard), time.Since(w.stoodAt))
+	return max(patience-time.Since(heard), time.Until(w.standingUntil))
 }
 
 func (r *replica) watchLeader() {
@@ -117,7 +121,8 @@ func (r *replica) settleDoubt() {
 	}
 	go func() { // a frozen leader would hold up the watch
 		answer, err := r.peers.ask(string(leader))
-		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) || (err == nil && answer.Leading) {
+		slow := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+		if slow || (err == nil && answer.Leading) {
 			return
 		}
 		w.mu.Lock()
@@ -142,10 +147,10 @@ func (r *replica) standIfBest() {
 	if !self.Voter || !self.Orphaned || orphans <= len(r.voters())/2 {
 		return
 	}
+	campaign := basePatience + 3*r.peers.roundTrip(r.voters()) // two round trips to connect, and one for a vote
 	r.watch.mu.Lock()
-	r.watch.stoodAt, r.watch.goneAt = time.Now(), time.Time{}
+	r.watch.standingUntil, r.watch.goneAt = time.Now().Add(campaign), time.Time{}
 	r.watch.mu.Unlock()
-	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 	term := self.Term
 	for _, peer := range answers {
 		term = max(term, peer.Term)
@@ -153,9 +158,9 @@ func (r *replica) standIfBest() {
 	if r.raft.State() == raft.Candidate || term > self.Term {
 		// A candidate ignores TimeoutNow until its timer fires, and a stale term wins no vote. Hearing of a later
 		// term, from no leader, cures both, and is always safe.
-		r.tell(&raft.AppendEntriesRequest{RPCHeader: header, Term: term + 1})
+		r.tell(&raft.AppendEntriesRequest{RPCHeader: ownHeader, Term: term + 1})
 	}
-	r.tell(&raft.TimeoutNowRequest{RPCHeader: header})
+	r.tell(&raft.TimeoutNowRequest{RPCHeader: ownHeader})
 }
 
 // tell gives this node's Raft a message as if from a peer. Raft handles such messages in order.
@@ -167,8 +172,17 @@ func (r *replica) tell(command any) {
 func (r *replica) measureVoters() {
 	for changed := r.node.roles.Next(); wait(r.ctx, measureInterval, changed); {
 		changed = r.node.roles.Next()
-		if voters := r.voters(); slices.Contains(voters, r.node.name) && r.raft.State() != raft.Leader {
-			r.peers.survey(r.ctx, voters)
+		if !slices.Contains(r.voters(), r.node.name) || r.raft.State() == raft.Leader {
+			continue
+		}
+		for _, peer := range r.surveyVoters(r.ctx) {
+			if peer.Term > 0 && r.peers.roundTrip([]string{peer.Name}) > slowLink {
+				// A pre-vote for term 0 is refused and changes nothing, but leaves a connection in Raft's pool.
+				ask := &raft.RequestPreVoteRequest{RPCHeader: ownHeader}
+				go func() {
+					_ = r.transport.RequestPreVote(raft.ServerID(peer.Name), peer.address(), ask, &raft.RequestPreVoteResponse{})
+				}()
+			}
 		}
 	}
 }

@@ -3,13 +3,16 @@ package consensus
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/thalweg-io/thalweg/internal/transport"
 )
@@ -57,14 +60,14 @@ func compareLogs(a, b status) int {
 // peers asks other replicas for their status, over connections that it keeps, and times the answers.
 type peers struct {
 	replica *replica
+	asking  singleflight.Group
 
 	mu    sync.Mutex
 	links map[string]*link
 }
 
 type link struct {
-	turn       chan struct{} // held for one question and its answer
-	conn       net.Conn      // needs turn
+	conn       net.Conn // used by one question at a time
 	roundTrips []time.Duration
 }
 
@@ -72,7 +75,7 @@ func (p *peers) link(name string) *link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.links[name] == nil {
-		p.links[name] = &link{turn: make(chan struct{}, 1)}
+		p.links[name] = &link{}
 	}
 	return p.links[name]
 }
@@ -117,19 +120,19 @@ func (p *peers) survey(ctx context.Context, names []string) []status {
 	return statuses
 }
 
+// ask shares the answer to a question already under way, so that none queue up behind a slow peer.
 func (p *peers) ask(name string) (*status, error) {
+	answer, err, _ := p.asking.Do(name, func() (any, error) { return p.askAnew(name) })
+	return answer.(*status), err
+}
+
+func (p *peers) askAnew(name string) (*status, error) {
 	ctx, cancel := context.WithTimeout(p.replica.ctx, raftTimeout)
 	defer cancel()
 	l := p.link(name)
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 	if l.conn != nil {
-		if answer, err := p.askOn(l); err == nil {
-			return answer, nil
+		if answer, err := p.askOn(l); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+			return answer, err
 		}
 	}
 	var err error

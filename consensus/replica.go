@@ -18,7 +18,7 @@ const (
 	// and only a last resort: elections are called by the watch in election.go.
 	raftTimeout = 3 * time.Second
 	// An idle leader writes to each follower every one to two beats.
-	beat = 60 * time.Millisecond
+	beat = 120 * time.Millisecond
 )
 
 // replica is one life of a Raft log on this node, from its opening until it is closed or superseded.
@@ -141,7 +141,9 @@ func (r *replica) voters() []string {
 }
 
 func (r *replica) isVoter(address raft.ServerAddress) bool {
-	return slices.ContainsFunc(r.servers(), func(s raft.Server) bool { return s.Address == address && s.Suffrage == raft.Voter })
+	return slices.ContainsFunc(r.servers(), func(s raft.Server) bool {
+		return s.Address == address && s.Suffrage == raft.Voter
+	})
 }
 
 // surveyVoters returns the answers of the other voters, leaving out any that only has a voter's name.

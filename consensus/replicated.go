@@ -50,7 +50,7 @@ func OpenReplicated[S Machine[S, C], C any](config Config) (*Replicated[S, C], e
 }
 
 // State returns this node's copy of the state, without waiting or locking. Inside Lead it is current. On a
-// follower it trails by about 0.1 s, and after a start it is old or empty until a leader has been heard.
+// follower it trails by up to 0.25 s, and after a start it is old or empty until a leader has been heard.
 func (r *Replicated[S, C]) State() S { return *r.state.Load() }
 
 // Apply commits a command, and returns once State shows it. If the state refuses the command, it stays as it was
@@ -84,7 +84,8 @@ func (m *machine[S, C]) Apply(entry *raft.Log) any {
 	var command C
 	if err := decode(entry.Data, &command); err != nil {
 		// To skip a committed entry would be to differ from the other nodes for good.
-		panic(fmt.Sprintf("entry %d of the Raft log is unreadable (%v); delete the raft folder to copy it anew", entry.Index, err))
+		panic(fmt.Sprintf("entry %d of the Raft log is unreadable (%v); delete the raft folder to copy it anew",
+			entry.Index, err))
 	}
 	next, err := m.state.Apply(entry.Index, command)
 	if err != nil {

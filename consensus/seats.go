@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	seatInterval = time.Second
+	seatInterval = 2 * time.Second
 	// firstSeatPause is the pause after a change, which is usually the first of several.
 	firstSeatPause = 20 * time.Millisecond
 	// maxLag is how many entries a node may be behind and still be made a voter.
@@ -133,7 +133,8 @@ func (s seats) hearMembers(ctx context.Context) map[string]status {
 			answers[peer.Name] = peer
 		} else if peer.Lineage.Cluster != self.Lineage.Cluster && !s.foreign[peer.Name] {
 			s.foreign[peer.Name] = true
-			s.node.log.Warn("a member belongs to another cluster; to add it, restart it with an empty --data-dir", "member", peer.Name)
+			s.node.log.Warn("a member belongs to another cluster; to add it, restart it with an empty --data-dir",
+				"member", peer.Name)
 		}
 	}
 	return answers

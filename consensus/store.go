@@ -163,7 +163,7 @@ func (s *store) loadIdentity(name string) error {
 		return err
 	}
 	if name != "" && name != s.self.Name {
-		return fmt.Errorf("it belongs to the node %s; start with --name %s, or with another --data-dir", s.self.Name, s.self.Name)
+		return fmt.Errorf("it belongs to the node %[1]s; start with --name %[1]s, or with another --data-dir", s.self.Name)
 	}
 	return nil
 }

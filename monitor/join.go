@@ -216,13 +216,18 @@ func (j *joiner) join(ctx context.Context, addr string) error {
 	return nil
 }
 
+// metPeer notes that this node is in company, whichever side made contact.
+func (j *joiner) metPeer() {
+	if j.namesake.Load() == nil {
+		j.accepted.Store(true)
+	}
+}
+
 // checkName refuses this node if another live agent has its name. Only a node that no peer has accepted yet
 // checks, so the incumbent stays.
 func (j *joiner) checkName(ctx context.Context) {
+	j.metPeer()
 	addr := j.namesake.Load()
-	if addr == nil {
-		j.accepted.Store(true)
-	}
 	if addr == nil || j.accepted.Load() {
 		return
 	}

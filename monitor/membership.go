@@ -106,7 +106,7 @@ func serfConfig(mesh *transport.Mesh, log *slog.Logger) *serf.Config {
 	gossip.Logger = quiet
 	gossip.SecretKey = mesh.GossipKey()
 	gossip.EnableCompression = false // the packets are tiny
-	gossip.GossipInterval = 100 * time.Millisecond
+	gossip.GossipInterval = 150 * time.Millisecond
 	gossip.ProbeTimeout = 600 * time.Millisecond
 	gossip.PushPullInterval = 15 * time.Second
 	gossip.TCPTimeout = 5 * time.Second
@@ -161,6 +161,9 @@ func (m *Membership) refresh() {
 		nodes = append(nodes, node)
 	}
 	slices.SortFunc(nodes, func(a, b cluster.Node) int { return cmp.Compare(a.Name, b.Name) })
+	if len(nodes) > 1 {
+		m.joiner.metPeer()
+	}
 	m.members.Store(&nodes)
 	m.changed.Notify()
 	m.peers.update(nodes)

@@ -90,7 +90,7 @@ func TestCloseEndsBlockedReadsAndWrites(t *testing.T) {
 		go func() { _, err := a.Read(make([]byte, 1)); ended <- err }()
 		must(b.Read(make([]byte, 1)))
 		a.Close()
-		if <-ended == nil || <-ended == nil {
+		if first, second := <-ended, <-ended; first == nil || second == nil {
 			t.Error("a call on a closed connection succeeded")
 		}
 	}

@@ -1,0 +1,112 @@
+package bench;
+
+import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.time.Duration;
+import java.time.Instant;
+import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.api.common.typeinfo.Types;
+import org.apache.flink.api.java.tuple.Tuple3;
+import org.apache.flink.api.java.tuple.Tuple4;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.JsonFactory;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.JsonParser;
+import org.apache.flink.streaming.api.datastream.DataStream;
+import org.apache.flink.streaming.api.functions.windowing.WindowFunction;
+import org.apache.flink.streaming.api.watermark.Watermark;
+import org.apache.flink.streaming.api.windowing.assigners.TumblingEventTimeWindows;
+import org.apache.flink.streaming.api.windowing.windows.TimeWindow;
+
+/** Reads a file of JSON events, drops the pings, and counts and sums each user's events in 10 s windows. */
+@SuppressWarnings("deprecation")
+final class Events {
+  /** User, count, total. */
+  private static final TypeInformation<Tuple3<String, Long, Long>> SUMS =
+      Types.TUPLE(Types.STRING, Types.LONG, Types.LONG);
+  /** The same, and the window's start. */
+  private static final TypeInformation<Tuple4<String, Long, Long, Long>> ROW =
+      Types.TUPLE(Types.STRING, Types.LONG, Types.LONG, Types.LONG);
+
+  private Events() {}
+
+  static void build(Jobs job) {
+    WindowFunction<Tuple3<String, Long, Long>, Tuple4<String, Long, Long, Long>, String, TimeWindow> label =
+        (user, window, sums, out) -> {
+          Tuple3<String, Long, Long> sum = sums.iterator().next();
+          out.collect(Tuple4.of(user, sum.f1, sum.f2, window.getStart()));
+        };
+    DataStream<Tuple4<String, Long, Long, Long>> rows = job.env.addSource(new Reader(job.text("input")), SUMS)
+        .keyBy(event -> event.f0, Types.STRING)
+        .window(TumblingEventTimeWindows.of(Duration.ofSeconds(10)))
+        .reduce((a, b) -> Tuple3.of(a.f0, a.f1 + b.f1, a.f2 + b.f2), label, ROW);
+    Sinks.attach(job, rows, (row, line) -> line
+        .append("{\"user\":\"").append(row.f0).append("\",\"n\":").append(row.f1).append(",\"total\":").append(row.f2)
+        .append(",\"window_start\":\"").append(Instant.ofEpochMilli(row.f3)).append("\"}"));
+  }
+
+  /**
+   * Parses and filters straight from the file's bytes. Subtasks take blocks in turn, so that their watermarks
+   * advance together and few windows are open. A block owns the lines that start in it.
+   */
+  private static final class Reader extends Cursor<Tuple3<String, Long, Long>> {
+    private static final long serialVersionUID = 1;
+    private static final int BLOCK = 1 << 18;
+    private static final int LONGEST_LINE = 256;
+    private static final JsonFactory JSON = new JsonFactory();
+    private final String path;
+
+    Reader(String path) {
+      this.path = path;
+    }
+
+    @Override
+    public void run(SourceContext<Tuple3<String, Long, Long>> out) throws IOException {
+      byte[] bytes = new byte[BLOCK + LONGEST_LINE];
+      try (RandomAccessFile file = new RandomAccessFile(path, "r")) {
+        for (long offset; !cancelled && (offset = (position * subtasks() + subtask()) * BLOCK) < file.length(); ) {
+          int size = (int) Math.min(bytes.length, file.length() - offset);
+          file.seek(offset);
+          file.readFully(bytes, 0, size);
+          int start = offset == 0 ? 0 : nextLine(bytes, 0, size);
+          int end = nextLine(bytes, BLOCK, size);
+          try (JsonParser parser = JSON.createParser(bytes, start, end - start)) {
+            synchronized (out.getCheckpointLock()) {
+              emit(parser, out);
+              position++;
+            }
+          }
+        }
+      }
+    }
+
+    private static int nextLine(byte[] bytes, int from, int size) {
+      while (from < size && bytes[from] != '\n') {
+        from++;
+      }
+      return Math.min(from + 1, size);
+    }
+
+    private void emit(JsonParser parser, SourceContext<Tuple3<String, Long, Long>> out) throws IOException {
+      Tuple3<String, Long, Long> event = Tuple3.of("", 1L, 0L);
+      long time = 0;
+      long read = 0;
+      for (; parser.nextToken() != null; read++) {
+        boolean ping = false;
+        for (String field; (field = parser.nextFieldName()) != null; ) {
+          parser.nextToken();
+          switch (field) {
+            case "ts" -> time = parser.getLongValue();
+            case "user" -> event.f0 = parser.getText();
+            case "kind" -> ping = parser.getText().equals("ping");
+            case "amount" -> event.f2 = parser.getLongValue();
+            default -> parser.skipChildren();
+          }
+        }
+        if (!ping) {
+          out.collectWithTimestamp(event, time);
+        }
+      }
+      out.emitWatermark(new Watermark(time - 1));
+      getRuntimeContext().getLongCounter("read").add(read);
+    }
+  }
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+// The names in every job file.
+const (
+	jobName      = "bench"
+	sourceVertex = "in"
+	keyedVertex  = "counts"
+	sinkVertex   = "out"
+)
+
+// jobFile writes a job for Thalweg. Its operators form a chain that ends at the keyed vertex, or just after it.
+func jobFile(job job) string {
+	var source, pin, tasks string
+	var operators strings.Builder
+	last := sourceVertex
+	then := func(name, format string, args ...any) {
+		fmt.Fprintf(&operators, "  %s: {inputs: [%s], %s}\n", name, last, fmt.Sprintf(format, args...))
+		last = name
+	}
+	if job.pin != "" {
+		pin = ", node: " + job.pin
+	}
+	if job.tasks > 0 {
+		tasks = fmt.Sprintf(", parallelism: %d", job.tasks)
+	}
+	file := fmt.Sprintf("type: file, path: %q, shared: true", job.input.path)
+
+	switch job.kind {
+	case wordsJob, wordWindowsJob:
+		source = file + ", format: lines"
+		then("words", "type: split, field: line, as: word")
+		when := "emit: every"
+		if job.kind == wordWindowsJob {
+			when = "window: {size: 1s}"
+		}
+		then(keyedVertex, "type: aggregate, key: [word], values: {n: count()}, %s", when)
+	case eventsJob:
+		source = file + ", format: json, time: {field: ts, format: unix_ms}"
+		then("kept", `type: filter, where: 'kind != "ping"'`)
+		then(keyedVertex, "type: aggregate, key: [user], values: {n: count(), total: sum(amount)}, window: {size: %s}",
+			eventWindow)
+	case pacedJob, saturatedJob:
+		source = "type: generate"
+		if job.load > 0 {
+			source += fmt.Sprintf(", phases: [{count: %d}, {rate: %d}]", job.load, job.rate)
+		} else if job.rate > 0 {
+			source += fmt.Sprintf(", rate: %d", job.rate)
+		}
+		for left := job.shuffles - 1; left > 0; left-- {
+			then(fmt.Sprint("keys", left), `type: map, set: {key: "(seq + %d) %% %d"}`, left*keyShift, job.keys)
+			then(fmt.Sprint("hop", left), countAndCarry)
+		}
+		then("keys", `type: map, set: {key: "seq %% %d"}%s`, job.keys, pin)
+		then(keyedVertex, countAndCarry+"%s", tasks)
+		if job.kind == saturatedJob {
+			then("slow", "type: work, cpu: 10us")
+		}
+	}
+
+	sink := "type: discard"
+	if job.port != 0 {
+		sink = fmt.Sprintf(`type: tcp, address: "127.0.0.1:%d"`, job.port)
+	}
+	return fmt.Sprintf("name: %s\nsources:\n  %s: {%s%s}\noperators:\n%ssinks:\n  %s: {inputs: [%s], %s%s}\n",
+		jobName, sourceVertex, source, pin, operators.String(), sinkVertex, last, sink, pin)
+}
+
+const countAndCarry = "type: aggregate, key: [key], values: {n: count(), seq: last(seq), due: last(due)}, emit: every"

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/thalweg-io/thalweg/integration/lab"
+)
+
+// workload is a finite job over a generated file.
+type workload struct {
+	kind  jobKind
+	lines int64 // in a timed run
+	input func(cache string, lines int64) (input, error)
+	check func(rows []answerRow, lines int64) error
+}
+
+var (
+	shuffledWords = workload{wordsJob, 5 * million, everyWordInput, checkRunningCounts}
+	combinedWords = workload{wordWindowsJob, 20 * million, sentenceInput, checkWindowedCounts}
+	jsonEvents    = workload{eventsJob, 20 * million, eventInput, checkEventSums}
+)
+
+// checkedLines is the size of the run whose every row is checked.
+const checkedLines = 50_000
+
+func everyWordInput(cache string, lines int64) (input, error) {
+	in, err := sentenceInput(cache, lines)
+	in.rows = in.units
+	return in, err
+}
+
+func throughput(w workload) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		in, err := w.input(t.cache, t.size(w.lines))
+		if err != nil {
+			return err
+		}
+		s, err := t.launch(ctx, shape{workers: 2, tuning: forThroughput})
+		if err != nil {
+			return err
+		}
+		defer s.close()
+		// One run fills the page cache; a JVM needs another to finish compiling.
+		warmUps := 1
+		if t.quick {
+			warmUps = 0
+		} else if t.flink {
+			warmUps = 2
+		}
+		for run := -warmUps; run < t.runs; run++ {
+			rate, err := unitsPerCPUSecond(ctx, s, w.kind, in)
+			if err != nil {
+				return err
+			}
+			if run < 0 {
+				t.logf("warm-up = %.4g", rate/million)
+			} else {
+				t.record("rate", rate/million)
+			}
+		}
+		// This comes last so that the JVM compiles for the timed job alone.
+		return checkAnswers(ctx, t, s, w)
+	}
+}
+
+// unitsPerCPUSecond times a job from its submission to its end, and checks the tuples that it counted.
+func unitsPerCPUSecond(ctx context.Context, s system, kind jobKind, in input) (float64, error) {
+	cpu, err := cpuDuring(s, func() error { return finish(ctx, s, job{kind: kind, input: in}) })
+	if err != nil {
+		return 0, err
+	}
+	got, err := s.counts(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if got.read != in.lines || got.rows == 0 || in.rows != 0 && got.rows != in.rows {
+		return 0, fmt.Errorf("the job read %d lines of %d, and gave %d rows of %d", got.read, in.lines, got.rows, in.rows)
+	}
+	return float64(in.units) / cpu.Seconds(), s.remove(ctx)
+}
+
+func finish(ctx context.Context, s system, job job) error {
+	job.bufferTimeout = 100 * time.Millisecond
+	if err := s.submit(ctx, job); err != nil {
+		return err
+	}
+	return s.wait(ctx)
+}
+
+// checkAnswers runs a small input into the receiver, and compares every row with the harness's own computation.
+func checkAnswers(ctx context.Context, t *trial, s system, w workload) error {
+	in, err := w.input(t.cache, checkedLines)
+	if err != nil {
+		return err
+	}
+	var got answers
+	r, err := listen(got.take)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	if err := finish(ctx, s, job{kind: w.kind, input: in, port: r.port()}); err != nil {
+		return err
+	}
+	// Removing the job closes its connections, after which nothing more can arrive.
+	if err := s.remove(ctx); err != nil {
+		return err
+	}
+	err = lab.Await(ctx, "the sinks to hang up", func(context.Context) (err error) {
+		r.locked(func() {
+			if len(r.open) > 0 {
+				err = fmt.Errorf("%d are connected", len(r.open))
+			}
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if got.err != nil {
+		return got.err
+	}
+	t.logf("checking %d rows", len(got.rows))
+	return w.check(got.rows, in.lines)
+}
+
+// epochCost alternates WordCount between a cluster on its defaults and one that takes no epoch until the input ends.
+func epochCost(ctx context.Context, t *trial) error {
+	in, err := shuffledWords.input(t.cache, t.size(shuffledWords.lines))
+	if err != nil {
+		return err
+	}
+	var clusters [2]system
+	for i, env := range [][]string{nil, {"THALWEG_EPOCH_INTERVAL=1h"}} {
+		if clusters[i], err = t.launch(ctx, shape{workers: 2, env: env}); err != nil {
+			return err
+		}
+		defer clusters[i].close()
+	}
+	for run := -1; run < t.runs; run++ {
+		var rates [2]float64
+		for i, s := range clusters {
+			if rates[i], err = unitsPerCPUSecond(ctx, s, wordsJob, in); err != nil {
+				return err
+			}
+		}
+		if run >= 0 {
+			t.record("cost", 100*(1-rates[0]/rates[1]))
+		}
+	}
+	return nil
+}

@@ -103,6 +103,54 @@ func (t *Table) Update(hash uint64, key []byte, size int) (value []byte, created
 	return value, at == absent
 }
 
+// Locate is Update for those who come back later: it returns where the value is, for At.
+// The place holds through further calls of Locate, and until any other write or a cut.
+func (t *Table) Locate(hash uint64, key []byte, size int) uint32 {
+	// Nearly every key is short and already written in this epoch, so that case decodes nothing.
+	if slots := t.index.slots; len(slots) > 0 && len(key) < 0x80 && size < 0x7F {
+		for i := t.index.home(uint32(hash)); slots[i] != 0; i = (i + 1) & (len(slots) - 1) {
+			if slots[i].tag() != uint32(hash) {
+				continue
+			}
+			at := int(slots[i].at())
+			if entry := t.log[at:]; at >= t.cut && int(entry[0]) == len(key) && int(entry[1]) == size+1 &&
+				sameKey(entry[2:], key) {
+				return uint32(at + 2 + len(key))
+			}
+			break
+		}
+	}
+	slot, at, old := t.find(hash, key)
+	if at != absent && int(at) >= t.cut && len(old) >= size {
+		_, _, end := t.entry(at)
+		return uint32(end - len(old))
+	}
+	value := t.appendEntry(hash, key, slot, at, max(size, len(old))+1)
+	clear(value[copy(value, old):])
+	return uint32(len(t.log) - len(value))
+}
+
+// sameKey reports whether stored starts with key. Words are of every length, so it avoids branching on that.
+func sameKey(stored, key []byte) bool {
+	if len(key) > 8 || cap(key) < 8 || len(stored) < 8 {
+		return string(stored[:len(key)]) == string(key)
+	}
+	return (binary.LittleEndian.Uint64(stored)^binary.LittleEndian.Uint64(key[:8]))<<(64-8*uint(len(key))) == 0
+}
+
+// At returns the bytes from a place that Locate gave. Only those of the value may be touched.
+func (t *Table) At(place uint32) []byte { return t.log[place:] }
+
+// Reset empties a table that belongs to no cut, and keeps its memory unless little of it was in use.
+func (t *Table) Reset() {
+	t.index.shrink()
+	clear(t.index.slots)
+	t.log, t.garbage, t.index.used = t.log[:0], 0, 0
+}
+
+// Bytes is the size of the table's entries, replaced ones included.
+func (t *Table) Bytes() int { return len(t.log) }
+
 // Put sets a key's value.
 func (t *Table) Put(hash uint64, key, value []byte) {
 	slot, at, room := t.find(hash, key)
@@ -142,6 +190,10 @@ func (t *Table) appendVersion(hash uint64, key []byte, slot int, old uint32, sto
 		t.dropGarbage()
 		slot, old, _ = t.find(hash, key)
 	}
+	return t.appendEntry(hash, key, slot, old, stored)
+}
+
+func (t *Table) appendEntry(hash uint64, key []byte, slot int, old uint32, stored int) []byte {
 	at, size := len(t.log), max(stored-1, 0)
 	t.reserve(2*binary.MaxVarintLen32 + len(key) + size)
 	t.log = binary.AppendUvarint(binary.AppendUvarint(t.log, uint64(len(key))), uint64(stored))
@@ -233,6 +285,11 @@ func (t *Table) compact() {
 	open := slices.Clone(t.log[t.cut:])
 	t.rewind(t.cut)
 	t.dropGarbage()
+	if len(t.log) == 0 {
+		// An empty log would mean that no copy has the table, and its drop would not be sent. So one deletion stays.
+		t.log = append(t.log, 0, 0)
+		t.garbage = len(t.log)
+	}
 	t.committed, t.cut = len(t.log), len(t.log)
 	t.replay(open)
 }

@@ -28,8 +28,12 @@ type Keys struct {
 	encoded Column
 }
 
-// Key is a row's encoded key. It is valid for as long as the batch is.
-func (k *Keys) Key(row int) []byte { return k.column.Bytes(row) }
+// Key is a row's encoded key, to be read only. It is valid for as long as the batch is.
+// Its capacity runs on into the next keys, which lets a table compare a short one as a word.
+func (k *Keys) Key(row int) []byte {
+	word := k.column.Words[row]
+	return k.column.Data[word>>32:][:uint32(word)]
+}
 
 // Fill computes the keys that the given columns form. A partial batch brings its own.
 func (k *Keys) Fill(b *Batch, columns []int) {
@@ -71,7 +75,7 @@ func (k *Keys) encode(b *Batch, columns []int) {
 		} else {
 			out.Data = append(out.Data, keyMark)
 			for _, column := range columns {
-				out.Data = AppendValue(out.Data, canonical(b.Columns[column].Value(row)))
+				out.Data = AppendValue(out.Data, Canonical(b.Columns[column].Value(row)))
 			}
 		}
 		out.AppendWord(String, Span(start, len(out.Data)-start))
@@ -79,8 +83,8 @@ func (k *Keys) encode(b *Batch, columns []int) {
 	k.column = out
 }
 
-// canonical gives equal numbers one spelling, so that 2 and 2.0 are one key.
-func canonical(v Value) Value {
+// Canonical gives equal numbers one spelling, so that 2 and 2.0 are one key.
+func Canonical(v Value) Value {
 	switch v.Kind {
 	case Float:
 		if f := v.Float(); f == math.Trunc(f) && math.Abs(f) < 1<<63 {

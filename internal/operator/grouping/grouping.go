@@ -1,0 +1,135 @@
+// Package grouping runs the aggregate operator: it finds each row's group, by key and window, has package fold add
+// the row, and emits groups when they are due. All that it keeps outside the shards can be derived from them.
+package grouping
+
+import (
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/expr"
+	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/window"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// The parts of a shard. Groups and stragglers are each followed by their side tables.
+const (
+	partGroups     uint16 = 1
+	partStragglers uint16 = 3
+	partTimers     uint16 = 5
+)
+
+// Emit says when a group without a window is emitted.
+type Emit string
+
+// The ways to emit.
+const (
+	Changes Emit = "changes"
+	Every   Emit = "every"
+	Final   Emit = "final"
+)
+
+// Value is one output field that is computed.
+type Value struct {
+	fold.Spec
+	Name string
+	// Argument is nil for the count of rows.
+	Argument *expr.Bound
+}
+
+// Definition is an aggregate whose names are resolved. Its spans are in microseconds.
+// The output is the key, window_start and window_end if there is a window, the values, and the event time if Stamped.
+type Definition struct {
+	In      tuple.Stream
+	Key     []int
+	Values  []Value
+	Stamped bool
+
+	// Grid is set for tumbling and sliding windows, Gap for sessions, and Emit for none.
+	Grid window.Grid
+	Zone *time.Location
+	Gap  int64
+	Emit Emit
+	TTL  int64
+}
+
+// Env is the part of a task's environment that an aggregate uses.
+type Env struct {
+	Shards []*state.Shard
+	Emit   func(*tuple.Batch)
+	Reject func(tuple.Reject)
+}
+
+// Task is a running aggregate.
+type Task interface {
+	Process(*tuple.Batch)
+	Advance(watermark int64)
+}
+
+func (d *Definition) windowed() bool { return d.Emit == "" }
+
+// specs lists the values, followed by the event times that each group must remember; the latest is the last.
+func (d *Definition) specs() []fold.Spec {
+	var specs []fold.Spec
+	for _, v := range d.Values {
+		specs = append(specs, v.Spec)
+	}
+	switch {
+	case d.Gap > 0:
+		specs = append(specs, fold.Spec{ID: "start", Function: fold.Earliest}, fold.Spec{ID: "end", Function: fold.Latest})
+	case d.TTL > 0:
+		specs = append(specs, fold.Spec{ID: "ttl", Function: fold.Latest})
+	case d.Stamped && (d.Emit == Changes || d.Emit == Final):
+		specs = append(specs, fold.Spec{ID: "time", Function: fold.Latest})
+	}
+	return specs
+}
+
+// Open starts a task over some shards.
+func (d *Definition) Open(env Env) (Task, error) {
+	layout, err := fold.Arrange(env.Shards, d.specs())
+	if err != nil {
+		return nil, err
+	}
+	folder := fold.New(d.specs(), layout, !d.windowed())
+	in, out := newIntake(d, env, folder), newOutput(d, env, folder)
+	switch {
+	case d.Gap > 0:
+		return newSessions(in, out), nil
+	case d.windowed():
+		return newWindows(in, out, layout), nil
+	}
+	return newTotals(in, out), nil
+}
+
+func groupsAt(pane int64) state.TableID { return state.TableID{Part: partGroups, Time: pane} }
+
+func dropGroups(shard *state.Shard, id state.TableID) {
+	shard.Drop(id)
+	shard.Drop(fold.SideOf(id))
+}
+
+// oldest is the least Time of a part's tables in any of the shards, or EndOfTime.
+func oldest(part uint16, shards ...*state.Shard) int64 {
+	least := tuple.EndOfTime
+	for _, shard := range shards {
+		if shard == nil {
+			continue
+		}
+		if tables := shard.Tables(part); len(tables) > 0 {
+			least = min(least, tables[0].ID.Time)
+		}
+	}
+	return least
+}
+
+// groupsOf yields the groups of a table, which may be nil.
+func groupsOf(shard *state.Shard, table *state.Table) func(yield func(fold.Group) bool) {
+	return func(yield func(fold.Group) bool) {
+		if table != nil {
+			table.All(func(key, cells []byte) bool {
+				return yield(fold.Group{Shard: shard, Table: table.ID, Key: key, Cells: cells})
+			})
+		}
+	}
+}

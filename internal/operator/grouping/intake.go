@@ -1,0 +1,172 @@
+package grouping
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/expr"
+	"github.com/thalweg-io/thalweg/internal/format"
+	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/window"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// The columns of a partial batch: the key, the start of the pane in grid time, and the packed group.
+const (
+	partialKey = iota
+	partialPane
+	partialGroup
+	partialWidth
+)
+
+// intake takes a batch as far as every kind of aggregate has in common. It rejects the bad rows before any group
+// changes; its user then finds a slot for each good one, and folds them in.
+type intake struct {
+	def    *Definition
+	env    Env
+	folder *fold.Folder
+
+	batch *tuple.Batch
+	keys  tuple.Keys
+	times []uint64
+	slots []fold.Slot
+
+	evaluators []*expr.Evaluator
+	// timeColumn is -1 if the aggregate has no use for time.
+	timeColumn int
+	// causes is empty unless some row of the batch is bad.
+	causes  []string
+	loading string
+	refuse  func(row int, cause string)
+	// all counts from 0, and good is the same without the bad rows.
+	all, good []int32
+}
+
+func newIntake(def *Definition, env Env, folder *fold.Folder) *intake {
+	in := &intake{def: def, env: env, folder: folder, timeColumn: def.In.Schema.Index(tuple.EventTime)}
+	in.evaluators = make([]*expr.Evaluator, len(def.Values))
+	for i, v := range def.Values {
+		if v.Argument != nil {
+			in.evaluators[i] = v.Argument.Evaluator()
+		}
+	}
+	in.refuse = func(row int, cause string) { in.blame(row, in.loading+": "+cause) }
+	return in
+}
+
+func (in *intake) blame(row int, cause string) {
+	if len(in.causes) == 0 {
+		in.causes = slices.Grow(in.causes, in.batch.Len)[:in.batch.Len]
+		clear(in.causes)
+	}
+	if in.causes[row] == "" {
+		in.causes[row] = cause
+	}
+}
+
+// take starts on a batch, and returns its good rows. It leaves room for a slot for each.
+func (in *intake) take(b *tuple.Batch) []int32 {
+	in.batch, in.causes, in.slots = b, in.causes[:0], slices.Grow(in.slots[:0], b.Len)
+	in.keys.Fill(b, in.def.Key)
+	for len(in.all) < b.Len {
+		in.all = append(in.all, int32(len(in.all)))
+	}
+	if b.Partial {
+		in.times = b.Columns[partialPane].Words
+	} else {
+		in.loadTimes()
+		in.loadArguments()
+	}
+	if len(in.causes) == 0 {
+		return in.all[:b.Len]
+	}
+	in.good = in.good[:0]
+	for row, cause := range in.causes {
+		if cause == "" {
+			in.good = append(in.good, int32(row))
+		} else {
+			in.reject(row, cause)
+		}
+	}
+	return in.good
+}
+
+func (in *intake) loadTimes() {
+	if in.timeColumn < 0 {
+		return
+	}
+	column := &in.batch.Columns[in.timeColumn]
+	in.times = column.Words
+	if !in.def.windowed() {
+		return
+	}
+	for row, word := range column.Words {
+		if word+window.Horizon > 2*window.Horizon || column.Kinds[row] != tuple.Time {
+			in.blame(row, "the event time is missing, or over 36,000 years from 1970; check the source's time.format")
+		}
+	}
+}
+
+func (in *intake) loadArguments() {
+	for i, evaluator := range in.evaluators {
+		if evaluator == nil {
+			continue
+		}
+		in.loading = in.def.Values[i].Name
+		arguments, failures := evaluator.Eval(in.batch)
+		for _, failure := range failures {
+			in.refuse(failure.Row, failure.Cause)
+		}
+		in.folder.Load(i, arguments, in.refuse)
+	}
+}
+
+func (in *intake) reject(row int, cause string) {
+	in.env.Reject(format.RejectOf(in.def.In.Schema, in.batch, row, cause))
+}
+
+// rejectLate rejects a row whose last window ended at an instant.
+func (in *intake) rejectLate(row int32, end int64) {
+	cause := fmt.Sprintf("late: its window, which ended at %s, was already emitted; raise the source's time.max_delay",
+		time.UnixMicro(end).UTC().Format(time.RFC3339Nano))
+	if !in.batch.Partial {
+		in.reject(int(row), cause)
+		return
+	}
+	// The watermark passed a combiner that was idle. Its rows are no longer apart, so they are reported by their key.
+	key := tuple.NewBatch(len(in.def.Key))
+	tuple.AppendKeyFields(key.Columns, in.keys.Key(int(row)))
+	key.Len = 1
+	schema := make(tuple.Schema, len(in.def.Key))
+	for i, column := range in.def.Key {
+		schema[i] = tuple.Field{Name: in.def.In.Schema[column].Name, Written: true}
+	}
+	in.env.Reject(format.RejectOf(schema, key, 0, cause+" (this stands for all of the key's rows that were combined)"))
+}
+
+func (in *intake) shardIndex(row int32) int {
+	return tuple.ShardOf(in.keys.Hashes[row], len(in.env.Shards))
+}
+
+// place gives a row a slot in a table.
+func (in *intake) place(row int32, shard *state.Shard, table *state.Table) {
+	at := table.Locate(in.keys.Hashes[row], in.keys.Key(int(row)), in.folder.Size())
+	in.slots = append(in.slots, fold.Slot{Shard: shard, Table: table, Place: at, Row: row})
+}
+
+func (in *intake) rows() fold.Rows {
+	return fold.Rows{Slots: in.slots, Keys: &in.keys, Times: in.times, ByTime: in.def.In.Timed || in.def.windowed()}
+}
+
+// fold adds the rows that have slots to their groups.
+func (in *intake) fold() {
+	if !in.batch.Partial {
+		in.folder.Add(in.rows())
+		return
+	}
+	for _, slot := range in.slots {
+		in.folder.Absorb(slot.Group(&in.keys), in.batch.Columns[partialGroup].Bytes(int(slot.Row)))
+	}
+}

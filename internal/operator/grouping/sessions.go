@@ -1,0 +1,150 @@
+package grouping
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/window"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// sessions is the aggregate over bursts of a key's rows. Time is cut into panes as long as the gap, so a key's rows
+// in one pane are always of one session, in whatever order they come. When the gap after such a group has passed,
+// it joins the key's group in the next pane if that starts soon enough, and is emitted otherwise.
+type sessions struct {
+	*intake
+	out *output
+	gap int64
+	// earliest and latest are which of the folder's values hold a group's range of times.
+	earliest, latest int
+
+	// No pane is before oldestPane. Timers, in order, are for the groups of timedPane; their keys are in timerKeys.
+	oldestPane, timedPane int64
+	timers                []timer
+	timerKeys             []byte
+}
+
+// timer is void if its group has had a later row since.
+type timer struct {
+	due           int64
+	keyAt, keyEnd int
+}
+
+func byDue(a, b timer) int { return cmp.Compare(a.due, b.due) }
+
+func newSessions(in *intake, out *output) *sessions {
+	values := len(in.def.Values)
+	return &sessions{
+		intake: in, out: out, gap: in.def.Gap, earliest: values, latest: values + 1,
+		oldestPane: oldest(partGroups, in.env.Shards...), timedPane: tuple.StartOfTime,
+	}
+}
+
+func (s *sessions) Process(b *tuple.Batch) {
+	for _, row := range s.take(b) {
+		t, shard := int64(s.times[row]), s.env.Shards[s.shardIndex(row)]
+		if t+s.gap <= shard.Watermark {
+			s.placeOverdue(row, shard, t)
+			continue
+		}
+		pane := window.Floor(t, s.gap)
+		s.place(row, shard, shard.Table(groupsAt(pane)))
+		s.oldestPane = min(s.oldestPane, pane)
+		if pane == s.timedPane {
+			added := s.newTimer(t, s.keys.Key(int(row)))
+			at, _ := slices.BinarySearchFunc(s.timers, added, byDue)
+			s.timers = slices.Insert(s.timers, at, added)
+		}
+	}
+	s.fold()
+}
+
+// placeOverdue handles a row whose own gap has passed. It is late unless it touches a session that is still open.
+func (s *sessions) placeOverdue(row int32, shard *state.Shard, t int64) {
+	// The rows before it may have opened that session.
+	s.fold()
+	s.slots = s.slots[:0]
+	current := window.Floor(window.Clamp(shard.Watermark), s.gap)
+	for _, pane := range [...]int64{current - s.gap, current} {
+		if table := s.startsBefore(t+s.gap, shard, pane, s.keys.Key(int(row))); table != nil {
+			s.place(row, shard, table)
+			return
+		}
+	}
+	s.rejectLate(row, t+s.gap)
+}
+
+// startsBefore returns a pane's table if the key has a group there that starts before t.
+func (s *sessions) startsBefore(t int64, shard *state.Shard, pane int64, key []byte) *state.Table {
+	if table := shard.Lookup(groupsAt(pane)); table != nil {
+		if start, found := s.folder.Moment(s.earliest, table.Get(tuple.Hash(key), key)); found && start < t {
+			return table
+		}
+	}
+	return nil
+}
+
+func (s *sessions) newTimer(latest int64, key []byte) timer {
+	s.timerKeys = append(s.timerKeys, key...)
+	return timer{due: latest + s.gap, keyAt: len(s.timerKeys) - len(key), keyEnd: len(s.timerKeys)}
+}
+
+func (s *sessions) setTimers(pane int64) {
+	s.timedPane, s.timers, s.timerKeys = pane, s.timers[:0], s.timerKeys[:0]
+	for _, shard := range s.env.Shards {
+		if shard == nil {
+			continue
+		}
+		for g := range groupsOf(shard, shard.Lookup(groupsAt(pane))) {
+			latest, _ := s.folder.Moment(s.latest, g.Cells)
+			s.timers = append(s.timers, s.newTimer(latest, g.Key))
+		}
+	}
+	slices.SortFunc(s.timers, byDue)
+}
+
+func (s *sessions) Advance(watermark int64) {
+	now := window.Clamp(watermark)
+	for s.oldestPane <= now-s.gap {
+		pane := s.oldestPane
+		over, fresh := pane+2*s.gap <= now, s.timedPane != pane
+		if fresh {
+			s.setTimers(pane)
+		}
+		for ; len(s.timers) > 0 && s.timers[0].due <= now; s.timers = s.timers[1:] {
+			// Fresh timers name each group once, so there is no need to erase them from a pane about to be dropped.
+			s.fire(s.timers[0], !over || !fresh)
+		}
+		if !over {
+			break
+		}
+		for _, shard := range s.env.Shards {
+			if shard != nil {
+				dropGroups(shard, groupsAt(pane))
+			}
+		}
+		s.oldestPane = oldest(partGroups, s.env.Shards...)
+	}
+	s.out.flush()
+}
+
+func (s *sessions) fire(t timer, erase bool) {
+	key := s.timerKeys[t.keyAt:t.keyEnd]
+	hash := tuple.Hash(key)
+	shard, id := s.env.Shards[tuple.ShardOf(hash, len(s.env.Shards))], groupsAt(s.timedPane)
+	g := fold.Group{Shard: shard, Table: id, Key: key, Cells: shard.Table(id).Get(hash, key)}
+	if latest, found := s.folder.Moment(s.latest, g.Cells); !found || latest+s.gap != t.due {
+		return
+	}
+	if next := s.startsBefore(t.due, shard, id.Time+s.gap, key); next != nil {
+		s.folder.Merge(shard, next, g)
+	} else {
+		start, _ := s.folder.Moment(s.earliest, g.Cells)
+		s.out.addWindow(g, start, t.due)
+	}
+	if erase {
+		s.folder.Erase(g)
+	}
+}

@@ -1,0 +1,122 @@
+package rank
+
+import (
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// latest ranks the newest row of each key. The shards hold them all, since any may lead once the leaders fall:
+// a table from the Per and Key fields to the ranking's key and the record.
+type latest struct {
+	*recorder
+	identity   []int
+	identities tuple.Keys
+	stored     []byte
+
+	// The rest is used only if Running, and is rebuilt from the shards.
+	ladders    directory[ladder]
+	contenders directory[contender]
+	touched    []*ladder
+}
+
+func newLatest(d *Definition, env Env) *latest {
+	if d.Mode == Final {
+		return &latest{recorder: newRecorder(d, env, d.Carried, 1), identity: slices.Concat(d.Per, d.Key)}
+	}
+	l := &latest{recorder: newRecorder(d, env, d.Carried, 2), identity: slices.Concat(d.Per, d.Key)}
+	l.eachStored(func(identity, group []byte, rec record) {
+		l.update(tuple.Hash(group), group, tuple.Hash(identity), identity, rec)
+	})
+	// A flush came before the barrier, so these rankings have been emitted.
+	l.settle(func(record, int, bool) {})
+	return l
+}
+
+func (l *latest) eachStored(yield func(identity, group []byte, rec record)) {
+	for _, shard := range l.env.owned() {
+		for identity, stored := range shard.Table(rowsAt(0)).All {
+			group, rec := readChunk(stored)
+			yield(identity, group, rec)
+		}
+	}
+}
+
+func (l *latest) Process(b *tuple.Batch) {
+	l.identities.Fill(b, l.identity)
+	l.scores(b, func(row int, score tuple.Value) {
+		groupHash, group := l.groups.Hashes[row], l.groups.Key(row)
+		hash, identity := l.identities.Hashes[row], l.identities.Key(row)
+		table := l.env.shardOf(groupHash).Table(rowsAt(0))
+		var rec record
+		if l.Deleted >= 0 && b.Columns[l.Deleted].Kinds[row] == tuple.Bool && b.Columns[l.Deleted].Words[row] != 0 {
+			table.Delete(hash, identity)
+		} else {
+			rec = l.record(b, row, score)
+			l.stored = append(appendChunk(l.stored[:0], group), rec...)
+			table.Put(hash, identity, l.stored)
+		}
+		if l.Mode == Running {
+			l.update(groupHash, group, hash, identity, rec)
+		}
+	})
+}
+
+// update gives a key a new record or, if that is nil, withdraws it.
+func (l *latest) update(groupHash uint64, group []byte, hash uint64, identity []byte, rec record) {
+	ranking, created := l.ladders.find(groupHash, group)
+	if created {
+		ranking.def, ranking.group = l.Definition, slices.Clone(group)
+	}
+	if !ranking.touched {
+		ranking.touched, l.touched = true, append(l.touched, ranking)
+	}
+	c, _ := l.contenders.find(hash, identity)
+	ranking.update(c, rec)
+	if rec == nil {
+		l.contenders.remove(hash, identity)
+	}
+}
+
+func (l *latest) settle(emit func(rec record, position int, deleted bool)) {
+	for _, ranking := range l.touched {
+		ranking.touched = false
+		ranking.settle(emit)
+		if len(ranking.leaders) == 0 {
+			l.ladders.remove(tuple.Hash(ranking.group), ranking.group)
+		}
+	}
+	clear(l.touched)
+	l.touched = l.touched[:0]
+}
+
+// Flush emits the ranks that changed.
+func (l *latest) Flush() {
+	l.settle(l.emitRanked)
+	l.send()
+}
+
+func (l *latest) Advance(watermark int64) {
+	if l.Mode == Final && watermark == tuple.EndOfTime {
+		l.emitFinal()
+	}
+	l.Flush()
+}
+
+func (l *latest) emitFinal() {
+	var boards directory[board]
+	l.eachStored(func(_, group []byte, rec record) {
+		ranking, _ := boards.find(tuple.Hash(group), group)
+		if score, _ := tuple.ReadValue(rec); !ranking.outclasses(l.Definition, score) {
+			ranking.offer(l.Definition, rec)
+		}
+	})
+	for _, ranking := range boards.items {
+		for position, rec := range ranking.records {
+			l.emitRanked(rec, position, false)
+		}
+	}
+	for _, shard := range l.env.owned() {
+		shard.Drop(rowsAt(0))
+	}
+}

@@ -74,6 +74,7 @@ func TestAggregateAllocatesNothingPerRow(t *testing.T) {
 	for _, load := range aggregateLoads() {
 		task, _ := load.open(t, func(*tuple.Batch) {})
 		b := load.batches(1)[0]
+		task.Process(b)
 		if allocations := testing.AllocsPerRun(5, func() { task.Process(b) }); allocations > 0 {
 			t.Errorf("%s allocates %v times a batch", load.name, allocations)
 		}

@@ -185,3 +185,36 @@ func TestAggregateCountNeedsOnlyItsKey(t *testing.T) {
 		t.Fatalf("needs %v, error %v", needs, err)
 	}
 }
+
+func TestAggregateTellsSimilarKeysApart(t *testing.T) {
+	var rows [][]tuple.Value
+	var want []string
+	for length := range 20 {
+		for _, last := range []string{"", "\x00", "b"} {
+			key := strings.Repeat("a", length) + last
+			rows, want = append(rows, keyedRow(key, tuple.Value{}, 0)), append(want, key+"|3")
+		}
+	}
+	for seed := range uint64(10) {
+		rig := aggregateRig(t, Aggregate{Values: aggregateValues("count()"), Emit: "final"}, seed)
+		rig.feed(slices.Repeat(rows, 3)...)
+		rig.advance(tuple.EndOfTime)
+		sameLines(t, rig.lines(), want)
+	}
+}
+
+func TestAggregateSlidesASumThatOutgrowsItsCell(t *testing.T) {
+	sliding := &Window{Size: spanOf(2 * time.Second), Slide: spanOf(time.Second)}
+	rig := aggregateRig(t, Aggregate{Values: aggregateValues("sum(x)"), Window: sliding}, 1)
+	rig.feed(slices.Repeat([][]tuple.Value{keyedRow("a", tuple.OfInt(math.MaxInt64), 0)}, 10000)...)
+	rig.feed(keyedRow("a", tuple.OfString("0.0000000000000001"), 1e6))
+	rig.advance(1e6)
+	rig.cut()
+	rig.open()
+	rig.advance(tuple.EndOfTime)
+	var sums []string
+	for _, row := range rig.rows {
+		sums = append(sums, keyedLine(row[3]))
+	}
+	sameLines(t, sums, []string{"92233720368547758070000", "92233720368547758070000.0000000000000001", "0.0000000000000001"})
+}

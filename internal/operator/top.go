@@ -23,7 +23,7 @@ const maxRanks = 10_000
 type Top struct {
 	N   int      `key:"n" doc:"How many rows each ranking holds." required:"true"`
 	By  string   `key:"by" doc:"The expression to rank by, greatest first." required:"true"`
-	Key []string `key:"key" doc:"The fields that name what is ranked; ties go to the lesser key." required:"true"`
+	Key []string `key:"key" doc:"The fields that name what is ranked; ties go to the lesser key."`
 	Per []string `key:"per" doc:"Keeps a ranking for each value of these fields."`
 }
 
@@ -32,9 +32,6 @@ func (t *Top) check() (*expr.Expr, error) {
 		return nil, &job.KeyError{
 			Key: "n", Cause: fmt.Sprintf("%d is out of range", t.N), Fix: fmt.Sprintf("write a number from 1 to %d", maxRanks),
 		}
-	}
-	if len(t.Key) == 0 {
-		return nil, &job.KeyError{Key: "key", Cause: "it is empty", Fix: "name the fields that say what is ranked"}
 	}
 	by, err := expr.Parse(t.By)
 	if err != nil {
@@ -76,6 +73,11 @@ func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 			return nil, err
 		}
 		def.Mode, def.Per = rank.Windowed, append(bounds, def.Per...)
+	case len(t.Key) == 0:
+		return nil, &job.KeyError{
+			Key: "key", Cause: "without a window, each row replaces its key's earlier one, and there is no key",
+			Fix: "name the fields that say what is ranked",
+		}
 	case in.Finite && !in.Revised && len(in.Running) == 0:
 		def.Mode = rank.Final
 	default:

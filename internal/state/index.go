@@ -34,7 +34,7 @@ func (x *index) point(i int, tag, from, to uint32) {
 		x.slots[i] = newSlot(tag, to)
 	default:
 		x.used++
-		if x.used*4 <= len(x.slots)*3 {
+		if x.used*8 <= len(x.slots)*5 {
 			x.slots[i] = newSlot(tag, to)
 			return
 		}
@@ -68,7 +68,7 @@ func (x *index) resize(keys int) {
 	if x.multiplier == 0 {
 		x.multiplier = rand.Uint32() | 1
 	}
-	old, width := x.slots, max(2, bits.Len(uint(keys*4/3)))
+	old, width := x.slots, max(2, bits.Len(uint(keys*8/5)))
 	x.slots, x.shift = make([]slot, 1<<width), uint8(32-width)
 	for _, s := range old {
 		if s != 0 {

@@ -84,7 +84,7 @@ func (s *shardTrial) write() {
 			s.Fatalf("Update of %q says created=%t", key, created)
 		}
 	default:
-		value = table.At(table.Locate(hash, key, size))[:max(size, len(old))]
+		value = table.At(table.Confirm(table.Guess(hash), hash, key, size))[:max(size, len(old))]
 	}
 	if want := old + string(make([]byte, max(0, size-len(old)))); string(value) != want {
 		s.Fatalf("%q holds %x, want %x", key, value, want)

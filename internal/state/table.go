@@ -106,20 +106,6 @@ func (t *Table) Update(hash uint64, key []byte, size int) (value []byte, created
 // Locate is Update for those who come back later: it returns where the value is, for At.
 // The place holds through further calls of Locate, and until any other write or a cut.
 func (t *Table) Locate(hash uint64, key []byte, size int) uint32 {
-	// Nearly every key is short and already written in this epoch, so that case decodes nothing.
-	if slots := t.index.slots; len(slots) > 0 && len(key) < 0x80 && size < 0x7F {
-		for i := t.index.home(uint32(hash)); slots[i] != 0; i = (i + 1) & (len(slots) - 1) {
-			if slots[i].tag() != uint32(hash) {
-				continue
-			}
-			at := int(slots[i].at())
-			if entry := t.log[at:]; at >= t.cut && int(entry[0]) == len(key) && int(entry[1]) == size+1 &&
-				sameKey(entry[2:], key) {
-				return uint32(at + 2 + len(key))
-			}
-			break
-		}
-	}
 	slot, at, old := t.find(hash, key)
 	if at != absent && int(at) >= t.cut && len(old) >= size {
 		_, _, end := t.entry(at)
@@ -130,9 +116,35 @@ func (t *Table) Locate(hash uint64, key []byte, size int) uint32 {
 	return uint32(len(t.log) - len(value))
 }
 
-// sameKey reports whether stored starts with key. Words are of every length, so it avoids branching on that.
-func sameKey(stored, key []byte) bool {
-	if len(key) > 8 || cap(key) < 8 || len(stored) < 8 {
+// Guess returns where a key's entry most likely is, for Confirm. No branch depends on what it reads, so that a loop
+// of guesses waits for memory once and not for each key.
+func (t *Table) Guess(hash uint64) uint32 {
+	slots := t.index.slots
+	if len(slots) == 0 {
+		return absent
+	}
+	i := t.index.home(uint32(hash))
+	s, next := slots[i], slots[(i+1)&(len(slots)-1)]
+	if s.tag() != uint32(hash) {
+		s = next
+	}
+	return s.at()
+}
+
+// Confirm is Locate made quick by a guess, since which the table has had no write but Locate with the same size.
+func (t *Table) Confirm(guess uint32, hash uint64, key []byte, size int) uint32 {
+	if at := int(guess); at >= t.cut && at+10 <= len(t.log) && len(key) < 0x80 && size < 0x7F {
+		entry := t.log[at:]
+		if int(binary.LittleEndian.Uint16(entry)) == len(key)|(size+1)<<8 && startsWith(entry[2:], key) {
+			return uint32(at + 2 + len(key))
+		}
+	}
+	return t.Locate(hash, key, size)
+}
+
+// startsWith compares a short key as one word, since a branch on its length would be a toss-up. Stored has 8 bytes.
+func startsWith(stored, key []byte) bool {
+	if len(key) > 8 || cap(key) < 8 {
 		return string(stored[:len(key)]) == string(key)
 	}
 	return (binary.LittleEndian.Uint64(stored)^binary.LittleEndian.Uint64(key[:8]))<<(64-8*uint(len(key))) == 0

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"github.com/zeebo/xxh3"
 )
@@ -37,6 +38,16 @@ func (k *Keys) Key(row int) []byte {
 
 // Fill computes the keys that the given columns form. A partial batch brings its own.
 func (k *Keys) Fill(b *Batch, columns []int) {
+	column := k.Form(b, columns)
+	k.Hashes = slices.Grow(k.Hashes[:0], b.Len)[:b.Len]
+	hashes, data := k.Hashes, column.Data
+	for row, word := range column.Words[:len(hashes)] {
+		hashes[row] = Hash(data[word>>32:][:uint32(word)])
+	}
+}
+
+// Form is Fill without the hashes. It returns the keys as a column, to be read only.
+func (k *Keys) Form(b *Batch, columns []int) *Column {
 	switch {
 	case b.Partial:
 		k.column = &b.Columns[0]
@@ -45,10 +56,7 @@ func (k *Keys) Fill(b *Batch, columns []int) {
 	default:
 		k.encode(b, columns)
 	}
-	k.Hashes = slices.Grow(k.Hashes[:0], b.Len)[:b.Len]
-	for row := range k.Hashes {
-		k.Hashes[row] = Hash(k.column.Bytes(row))
-	}
+	return k.column
 }
 
 func isPlainText(c *Column, row int) bool {
@@ -57,8 +65,12 @@ func isPlainText(c *Column, row int) bool {
 }
 
 func allPlainText(c *Column) bool {
-	for row := range c.Kinds {
-		if !isPlainText(c, row) {
+	if bytes.Count(unsafe.Slice((*byte)(unsafe.SliceData(c.Kinds)), len(c.Kinds)), []byte{byte(String)}) != len(c.Kinds) {
+		return false
+	}
+	data := c.Data
+	for _, word := range c.Words {
+		if uint32(word) != 0 && data[word>>32] == keyMark {
 			return false
 		}
 	}

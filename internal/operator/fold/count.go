@@ -28,6 +28,13 @@ func (c *counter) step(slot *Slot) uint64 {
 }
 
 func (c *counter) add(rows Rows) {
+	if at := uint32(c.at); c.kinds == nil {
+		for i := range rows.Slots {
+			cell := rows.Slots[i].Table.At(rows.Slots[i].Place + at)
+			le.PutUint64(cell, le.Uint64(cell)+1)
+		}
+		return
+	}
 	for i := range rows.Slots {
 		c.step(&rows.Slots[i])
 	}

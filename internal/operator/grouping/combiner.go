@@ -22,6 +22,7 @@ type Combiner struct {
 	shard  *state.Shard
 	clock  window.Clock
 	recent openPane
+	memo   memo
 	// Rows of a window that ends by watermark, in grid time, pass as they came. No held pane is due before nextEnd.
 	watermark, nextEnd int64
 	// taken and given count rows in and groups out since the last Flush.
@@ -56,20 +57,37 @@ func (c *Combiner) Process(b *tuple.Batch) {
 		c.env.Emit(b)
 		return
 	}
-	rows := c.take(b)
-	if c.def.windowed() {
-		c.placeInPanes(rows)
+	rows := c.check(b)
+	if table := c.soleTable(rows); table != nil {
+		c.slots = c.slots[:len(rows)]
+		c.memo.locate(c.slots, rows, c.keys.Form(b, c.def.Key), c.shard, table, c.folder.Size())
 	} else {
-		table := c.shard.Table(groupsAt(0))
-		for _, row := range rows {
-			c.place(row, c.shard, table)
-		}
+		c.keys.Fill(b, c.def.Key)
+		c.placeInPanes(rows)
+		c.locate()
 	}
 	c.fold()
 	c.taken += len(c.slots)
 	if c.held() > combinerBytes {
 		c.Flush()
 	}
+}
+
+// soleTable returns the table that all of the rows go to, if that is quick to tell.
+func (c *Combiner) soleTable(rows []int32) *state.Table {
+	if !c.def.windowed() {
+		return c.shard.Table(groupsAt(0))
+	}
+	if c.recent.table == nil {
+		return nil
+	}
+	from, to := c.clock.Instant(c.recent.start), c.clock.Instant(c.recent.start+c.def.Grid.Pane)
+	for _, row := range rows {
+		if c.times[row]-uint64(from) >= uint64(to-from) {
+			return nil
+		}
+	}
+	return c.recent.table
 }
 
 func (c *Combiner) placeInPanes(rows []int32) {
@@ -126,6 +144,7 @@ func (c *Combiner) Flush() {
 		c.give(table)
 		c.send()
 		table.Reset()
+		c.memo.forget()
 		c.shard.Table(fold.SideOf(table.ID)).Reset()
 	}
 	if 2*c.given > c.taken {

@@ -66,10 +66,15 @@ func (in *intake) blame(row int, cause string) {
 	}
 }
 
-// take starts on a batch, and returns its good rows. It leaves room for a slot for each.
+// take starts on a batch, and returns its good rows.
 func (in *intake) take(b *tuple.Batch) []int32 {
-	in.batch, in.causes, in.slots = b, in.causes[:0], slices.Grow(in.slots[:0], b.Len)
 	in.keys.Fill(b, in.def.Key)
+	return in.check(b)
+}
+
+// check is take but for the keys. It leaves room for a slot for each row.
+func (in *intake) check(b *tuple.Batch) []int32 {
+	in.batch, in.causes, in.slots = b, in.causes[:0], slices.Grow(in.slots[:0], b.Len)
 	for len(in.all) < b.Len {
 		in.all = append(in.all, int32(len(in.all)))
 	}
@@ -150,17 +155,29 @@ func (in *intake) shardIndex(row int32) int {
 	return tuple.ShardOf(in.keys.Hashes[row], len(in.env.Shards))
 }
 
-// place gives a row a slot in a table.
+// place gives a row a slot in a table. Where in the table is for locate to find.
 func (in *intake) place(row int32, shard *state.Shard, table *state.Table) {
-	at := table.Locate(in.keys.Hashes[row], in.keys.Key(int(row)), in.folder.Size())
-	in.slots = append(in.slots, fold.Slot{Shard: shard, Table: table, Place: at, Row: row})
+	in.slots = append(in.slots, fold.Slot{Shard: shard, Table: table, Row: row})
+}
+
+// locate finds or makes the group of each slot. Short loops let the processor fetch for many rows at once.
+func (in *intake) locate() {
+	slots, hashes, size := in.slots, in.keys.Hashes, in.folder.Size()
+	for i := range slots {
+		slot := &slots[i]
+		slot.Place = slot.Table.Guess(hashes[slot.Row])
+	}
+	for i := range slots {
+		slot := &slots[i]
+		slot.Place = slot.Table.Confirm(slot.Place, hashes[slot.Row], in.keys.Key(int(slot.Row)), size)
+	}
 }
 
 func (in *intake) rows() fold.Rows {
 	return fold.Rows{Slots: in.slots, Keys: &in.keys, Times: in.times, ByTime: in.def.In.Timed || in.def.windowed()}
 }
 
-// fold adds the rows that have slots to their groups.
+// fold adds the located rows to their groups.
 func (in *intake) fold() {
 	if !in.batch.Partial {
 		in.folder.Add(in.rows())

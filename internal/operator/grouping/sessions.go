@@ -58,12 +58,14 @@ func (s *sessions) Process(b *tuple.Batch) {
 			s.timers = slices.Insert(s.timers, at, added)
 		}
 	}
+	s.locate()
 	s.fold()
 }
 
 // placeOverdue handles a row whose own gap has passed. It is late unless it touches a session that is still open.
 func (s *sessions) placeOverdue(row int32, shard *state.Shard, t int64) {
 	// The rows before it may have opened that session.
+	s.locate()
 	s.fold()
 	s.slots = s.slots[:0]
 	current := window.Floor(window.Clamp(shard.Watermark), s.gap)

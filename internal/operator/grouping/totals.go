@@ -14,6 +14,8 @@ const timersPerTTL = 16
 type totals struct {
 	*intake
 	out *output
+	// tables holds the groups of each shard that has had a row.
+	tables []*state.Table
 	// latest is which of the folder's values is a group's latest event time, if it has one.
 	latest int
 	// changed holds the keys that Flush has yet to emit.
@@ -24,15 +26,22 @@ type totals struct {
 }
 
 func newTotals(in *intake, out *output) *totals {
-	return &totals{intake: in, out: out, latest: len(in.def.Values), nextTimer: tuple.StartOfTime}
+	return &totals{
+		intake: in, out: out, tables: make([]*state.Table, len(in.env.Shards)),
+		latest: len(in.def.Values), nextTimer: tuple.StartOfTime,
+	}
 }
 
 func (t *totals) Process(b *tuple.Batch) {
 	rows := t.take(b)
 	for _, row := range rows {
-		shard := t.env.Shards[t.shardIndex(row)]
-		t.place(row, shard, shard.Table(groupsAt(0)))
+		i := t.shardIndex(row)
+		if t.tables[i] == nil {
+			t.tables[i] = t.env.Shards[i].Table(groupsAt(0))
+		}
+		t.place(row, t.env.Shards[i], t.tables[i])
 	}
+	t.locate()
 	t.findUnarmed()
 	if t.def.Emit == Every {
 		t.emitEach(rows)
@@ -45,7 +54,8 @@ func (t *totals) Process(b *tuple.Batch) {
 	}
 	if t.def.Emit == Changes {
 		for _, row := range rows {
-			t.changed.Locate(t.keys.Hashes[row], t.keys.Key(int(row)), 0)
+			hash := t.keys.Hashes[row]
+			t.changed.Confirm(t.changed.Guess(hash), hash, t.keys.Key(int(row)), 0)
 		}
 	}
 }
@@ -100,6 +110,7 @@ func (t *totals) Advance(watermark int64) {
 			dropGroups(shard, groupsAt(0))
 		}
 	}
+	clear(t.tables)
 	t.out.flush()
 }
 

@@ -55,6 +55,7 @@ func (w *windows) Process(b *tuple.Batch) {
 			w.rejectLate(row, w.clock.Instant(w.grid.LastEnd(t)))
 		}
 	}
+	w.locate()
 	w.fold()
 }
 

@@ -25,9 +25,9 @@ type Job struct {
 
 // Savepoints asks for a savepoint under URL at each interval, of which the newest Keep stay.
 type Savepoints struct {
-	URL   string   `json:"url"`
-	Every Duration `json:"every"`
-	Keep  int      `json:"keep"`
+	URL   string   `json:"url" key:"url" doc:"Where the savepoints go." required:"true"`
+	Every Duration `json:"every" key:"every" doc:"The time between two savepoints." required:"true"`
+	Keep  int      `json:"keep" key:"keep" doc:"How many of the newest stay."`
 }
 
 // Vertex is one source, operator or sink.
@@ -41,13 +41,14 @@ type Vertex struct {
 	Domain      string      `json:"domain,omitempty"`
 	Was         string      `json:"was,omitempty"`
 	// Keys holds the keys that are particular to the type, in the file's order.
+	// A value is nil, a bool, a json.Number, a string, a []any or a Mapping[any].
 	Keys Mapping[any] `json:"keys,omitempty"`
 }
 
 // Parallelism bounds the number of a vertex's tasks. Zero leaves a bound open.
 type Parallelism struct {
-	Min int `json:"min,omitempty"`
-	Max int `json:"max,omitempty"`
+	Min int `json:"min,omitempty" key:"min" doc:"The fewest tasks."`
+	Max int `json:"max,omitempty" key:"max" doc:"The most tasks."`
 }
 
 // Mapping is a YAML mapping that keeps its order.

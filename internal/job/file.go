@@ -1,0 +1,161 @@
+package job
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// File is a job with the lines of its keys.
+type File struct {
+	Job   *Job
+	lines map[string]int
+}
+
+const defaultSavepointsKept = 3
+
+type topKeys struct {
+	Name       string       `key:"name" required:"true"`
+	Survive    string       `key:"survive"`
+	Policy     string       `key:"policy"`
+	Savepoints *Savepoints  `key:"savepoints"`
+	Sources    Mapping[any] `key:"sources"`
+	Operators  Mapping[any] `key:"operators"`
+	Sinks      Mapping[any] `key:"sinks"`
+}
+
+type commonKeys struct {
+	Type        string   `key:"type" required:"true"`
+	Inputs      []string `key:"inputs"`
+	Parallelism any      `key:"parallelism"`
+	Node        string   `key:"node"`
+	Domain      string   `key:"domain"`
+	Was         string   `key:"was"`
+}
+
+var commonNames = keyNames(reflect.TypeFor[commonKeys]())
+
+// Parse reads a job file, taking variables from lookup. Its error is of type Problems.
+func Parse(text []byte, lookup func(string) (string, bool)) (*File, error) {
+	if len(text) > MaxBytes {
+		return nil, Problems{tooLarge}
+	}
+	if lookup == nil {
+		lookup = func(string) (string, bool) { return "", false }
+	}
+	r := reader{lookup: lookup, lines: map[string]int{}}
+	document := r.document(text)
+	if len(r.problems) > 0 {
+		return nil, r.problems
+	}
+	keys, ok := document.(Mapping[any])
+	if !ok {
+		return nil, Problems{{Line: 1, Cause: "the file holds no job", Fix: "write the keys name, sources and sinks"}}
+	}
+	f := &File{lines: r.lines}
+	var problems Problems
+	if f.Job, problems = jobOf(keys); len(problems) == 0 {
+		problems = f.Job.Validate()
+	}
+	if len(problems) > 0 {
+		return nil, f.Locate(problems)
+	}
+	return f, nil
+}
+
+func jobOf(keys Mapping[any]) (*Job, Problems) {
+	var problems Problems
+	var top topKeys
+	keys = slices.DeleteFunc(keys, func(e Entry[any]) bool { return e.Key == "operators" && e.Value == nil })
+	for _, err := range decodeStruct(keys, reflect.ValueOf(&top).Elem(), nil) {
+		problems.Add("", err)
+	}
+	if top.Policy != "" && top.Policy != "round-robin" {
+		problems.Note("policy", fmt.Sprintf("unknown policy %q", top.Policy), "use round-robin")
+	}
+	if top.Savepoints != nil {
+		given, _ := keys.Get("savepoints").(Mapping[any])
+		if given.Get("keep") == nil {
+			top.Savepoints.Keep = defaultSavepointsKept
+		}
+	}
+	j := &Job{Name: top.Name, Survive: top.Survive, Savepoints: top.Savepoints}
+	for i, section := range []Mapping[any]{top.Sources, top.Operators, top.Sinks} {
+		for _, entry := range section {
+			v := Vertex{Name: entry.Key, Role: roles[i]}
+			problems.Add(v.Path(), v.fill(entry.Value))
+			j.Vertices = append(j.Vertices, v)
+		}
+	}
+	return j, problems
+}
+
+func (v *Vertex) fill(value any) error {
+	keys, ok := value.(Mapping[any])
+	if !ok {
+		return mismatch(value, "a mapping with a type")
+	}
+	var shared Mapping[any]
+	for _, entry := range keys {
+		if slices.Contains(commonNames, entry.Key) {
+			shared = append(shared, entry)
+		} else {
+			v.Keys = append(v.Keys, entry)
+		}
+	}
+	for _, entry := range v.Keys {
+		if shared.Get("type") == nil && Nearest(entry.Key, []string{"type"}) != "" {
+			return unknownKey(entry, []string{"type"})
+		}
+	}
+	var common commonKeys
+	if err := decode(shared, reflect.ValueOf(&common).Elem()); err != nil {
+		return err
+	}
+	v.Type, v.Inputs, v.Node, v.Domain, v.Was = common.Type, common.Inputs, common.Node, common.Domain, common.Was
+	return Blame("parallelism", v.Parallelism.fill(common.Parallelism))
+}
+
+func (p *Parallelism) fill(value any) error {
+	if _, bounds := value.(Mapping[any]); bounds {
+		return decode(value, reflect.ValueOf(p).Elem())
+	}
+	if value == nil {
+		return nil
+	}
+	if err := decode(value, reflect.ValueOf(&p.Min).Elem()); err != nil {
+		return err
+	}
+	if p.Max = p.Min; p.Min == 0 {
+		return errParallelism
+	}
+	return nil
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
+// AbsolutePaths resolves the path of each file vertex against the current directory, which an agent does not share.
+func (j *Job) AbsolutePaths() error {
+	dir, err := os.Getwd()
+	if err != nil {
+		return fmt.Errorf("resolving the job's paths: %w", err)
+	}
+	for _, v := range j.Vertices {
+		base := dir
+		if v.Role == Source {
+			base = globEscaper.Replace(dir)
+		}
+		for i, entry := range v.Keys {
+			if v.Type != "file" || entry.Key != "path" {
+				continue
+			}
+			if path, ok := textOf(entry.Value); ok && path != "" && !filepath.IsAbs(path) {
+				v.Keys[i].Value = filepath.Join(base, path)
+			}
+		}
+	}
+	return nil
+}

@@ -33,8 +33,8 @@ func main() {
 	log.SetFlags(log.Ltime)
 	var opts options
 	flag.StringVar(&opts.only, "only", "", "measure one system: thalweg or flink")
-	flag.IntVar(&opts.runs, "runs", 3, "runs of each row, of which the median is shown")
-	flag.BoolVar(&opts.quick, "quick", false, "one run on tiny inputs: it checks the answers, and its figures mean nothing")
+	flag.IntVar(&opts.runs, "runs", 0, "runs of each row, of which the median is shown (default 3, or 1 with -quick)")
+	flag.BoolVar(&opts.quick, "quick", false, "tiny inputs: the answers are checked, and the figures mean nothing")
 	flag.BoolVar(&opts.full, "full", false, "also fail Flink's workers at 10M keys")
 	flag.BoolVar(&opts.verbose, "v", false, "log each step and each run's figures")
 	compile := flag.Bool("compile", false, "only compile Flink's jobs, with warnings as errors")
@@ -48,16 +48,18 @@ func main() {
 	}
 	flag.Parse()
 	chosen, err := choose(flag.Args())
-	if opts.runs < 1 || !slices.Contains([]string{"", "thalweg", "flink"}, opts.only) {
-		err = errors.New("-runs must be at least 1, and -only must be thalweg or flink")
+	if opts.runs < 0 || !slices.Contains([]string{"", "thalweg", "flink"}, opts.only) {
+		err = errors.New("-runs cannot be negative, and -only must be thalweg or flink")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		flag.Usage()
 		os.Exit(2)
 	}
-	if opts.quick {
-		opts.runs = 1
+	if opts.runs == 0 {
+		if opts.runs = 3; opts.quick {
+			opts.runs = 1
+		}
 	}
 	if err := run(opts, chosen, *compile); err != nil {
 		log.Fatal(err)

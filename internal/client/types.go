@@ -1,0 +1,162 @@
+package client
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Node is one agent.
+type Node struct {
+	Name    string            `json:"name"`
+	Domain  string            `json:"domain"`
+	Status  string            `json:"status" enum:"alive,draining,failed,left"`
+	Leader  bool              `json:"leader"`
+	Voter   bool              `json:"voter"`
+	Version string            `json:"version"`
+	Cores   int               `json:"cores"`
+	CPU     float64           `json:"cpu" doc:"Busy share, from 0 to 1."`
+	Memory  float64           `json:"memory" doc:"Used share, from 0 to 1."`
+	Addr    string            `json:"addr" doc:"The mesh port."`
+	API     string            `json:"api"`
+	Labels  map[string]string `json:"labels,omitempty"`
+}
+
+// The states of a job.
+const (
+	Pending  = "pending"
+	Running  = "running"
+	Waiting  = "waiting"
+	Paused   = "paused"
+	Stopped  = "stopped"
+	Finished = "finished"
+	Failed   = "failed"
+)
+
+// Job is a job in brief.
+type Job struct {
+	Name     string    `json:"name"`
+	State    string    `json:"state" enum:"pending,running,waiting,paused,stopped,finished,failed"`
+	Goal     string    `json:"goal" doc:"The state that the job is heading for."`
+	Cause    string    `json:"cause" doc:"What holds the job up or has ended it, if anything."`
+	Epoch    uint64    `json:"epoch" doc:"The last one committed."`
+	Attempt  uint32    `json:"attempt"`
+	Rejected int64     `json:"rejected" doc:"Rejects that no vertex consumed."`
+	Started  time.Time `json:"started"`
+}
+
+// Status is a job in full.
+type Status struct {
+	Job
+	Tasks    []Task   `json:"tasks" doc:"For a job that is not running, where they last ran."`
+	Vertices []Vertex `json:"vertices"`
+	Copies   Copies   `json:"copies"`
+	Move     *Move    `json:"move,omitempty"`
+	// Savepoint is the id of the one being written, if any.
+	Savepoint uint64 `json:"savepoint,omitempty" doc:"The id of the savepoint being written."`
+}
+
+// Task is one instance of a vertex.
+type Task struct {
+	Vertex string `json:"vertex"`
+	Index  int    `json:"index"`
+	Node   string `json:"node"`
+	Shards int    `json:"shards" doc:"How many it owns."`
+}
+
+// Vertex counts one vertex's tuples.
+type Vertex struct {
+	Name   string `json:"name"`
+	In     int64  `json:"in"`
+	Out    int64  `json:"out"`
+	Manual bool   `json:"manual" doc:"Held where a migrate or scale put it, until it is released."`
+}
+
+// Copies says where a job's committed state is.
+type Copies struct {
+	Nodes  []string `json:"nodes"`
+	Shards int      `json:"shards"`
+	Short  int      `json:"short" doc:"Shards that lack a copy that they should have on a live node."`
+}
+
+// Move is a handoff in progress.
+type Move struct {
+	ID     uint64 `json:"id"`
+	Reason string `json:"reason"`
+	Copied int    `json:"copied" doc:"Shards that are ready on their new node."`
+	Moving int    `json:"moving"`
+}
+
+// Event is a line of the cluster's log.
+type Event struct {
+	Index      uint64    `json:"index"`
+	At         time.Time `json:"at"`
+	Job        string    `json:"job,omitempty"`
+	Kind       string    `json:"kind"`
+	Text       string    `json:"text"`
+	Subject    uint64    `json:"subject,omitempty" doc:"The id of a move or a savepoint."`
+	Bytes      int64     `json:"bytes"`
+	DurationMS float64   `json:"duration_ms"`
+	PauseMS    float64   `json:"pause_ms"`
+}
+
+// Reject is a tuple that a job could not use.
+type Reject struct {
+	ID     string `json:"id"`
+	Vertex string `json:"vertex"`
+	Cause  string `json:"cause"`
+	Origin string `json:"origin"`
+	Raw    string `json:"raw"`
+}
+
+// Submission creates or updates a job.
+type Submission struct {
+	Job       json.RawMessage `json:"job" doc:"The job's graph, with variables filled in and paths absolute."`
+	DryRun    bool            `json:"dry_run,omitempty"`
+	DropState []string        `json:"drop_state,omitempty" doc:"Vertices whose state may be discarded."`
+	From      string          `json:"from,omitempty" doc:"The URL of a savepoint to start from."`
+}
+
+// Receipt answers a Submission.
+type Receipt struct {
+	Name      string `json:"name"`
+	Created   bool   `json:"created"`
+	Unchanged bool   `json:"unchanged"`
+	Fates     []Fate `json:"fates"`
+	Move      Ticket `json:"move"`
+}
+
+// Fate is what a submission does with one vertex's state.
+type Fate struct {
+	Vertex string `json:"vertex"`
+	Action string `json:"action" enum:"keep,new,drop"`
+	Why    string `json:"why,omitempty"`
+}
+
+// Ticket names a move or a savepoint that has begun.
+type Ticket struct {
+	ID    uint64 `json:"id" doc:"The subject of the event that will end it; 0 if there was nothing to do."`
+	After uint64 `json:"after" doc:"That event will have a higher index than this."`
+}
+
+// Migration moves tasks of a vertex.
+type Migration struct {
+	To   string `json:"to" minLength:"1"`
+	Task *int   `json:"task,omitempty" minimum:"0" doc:"Absent, every task moves."`
+}
+
+// Scaling sets a vertex's number of tasks.
+type Scaling struct {
+	Tasks int `json:"tasks" minimum:"1"`
+}
+
+// Savepoint asks for a savepoint.
+type Savepoint struct {
+	URL string `json:"url" minLength:"1"`
+}
+
+// Drain is how far a node has been emptied.
+type Drain struct {
+	Drained   bool     `json:"drained" doc:"Whether the node is to be left empty."`
+	Remaining []string `json:"remaining" doc:"What is still there, and will go."`
+	Stuck     []string `json:"stuck" doc:"What cannot go, and why."`
+}

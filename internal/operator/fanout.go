@@ -1,0 +1,65 @@
+package operator
+
+import (
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/expr"
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// fanout turns one field of a tuple into several tuples, each with one piece of it and the tuple's other fields.
+type fanout struct {
+	// from is the input column that is taken apart, or -1 if it is always null.
+	from int
+	// columns holds the input column of each output column; the pieces go to the one at piece, unless that is -1.
+	columns carried
+	piece   int
+	out     tuple.Batch
+}
+
+func bindFanout(in tuple.Stream, later tuple.Needs, field, as string, kind tuple.Kind) (fanout, tuple.Stream, error) {
+	from, err := expr.Column(in, field)
+	columns, out := carry(withField(in, as, kind, slices.Contains(in.Running, field)), later)
+	return fanout{from: from, columns: columns, piece: out.Schema.Index(as)}, out, job.Blame("field", err)
+}
+
+// carries reports whether the output has any column but the pieces.
+func (f *fanout) carries() bool { return len(f.columns) > 1 || len(f.columns) == 1 && f.piece < 0 }
+
+// emit sends pieces on, in batches of the usual size. If the fanout carries, rows holds the input row of each.
+func (f *fanout) emit(env *Env, in *tuple.Batch, pieces *tuple.Column, rows []int32) {
+	f.out.Resize(len(f.columns))
+	for start, end := 0, 0; start < pieces.Len() && env.Context.Err() == nil; start = end {
+		end = min(start+tuple.BatchRows, pieces.Len())
+		if f.carries() {
+			end = start + f.fitting(in, rows[start:end])
+		}
+		for i, column := range f.columns {
+			if out := &f.out.Columns[i]; i == f.piece {
+				out.Borrow(pieces.Data)
+				out.Kinds, out.Words = pieces.Kinds[start:end], pieces.Words[start:end]
+			} else {
+				out.Select(&in.Columns[column], rows[start:end])
+			}
+		}
+		f.out.Len = end - start
+		env.Emit(&f.out)
+	}
+}
+
+// fitting is how many rows make a batch. A long field is shared here, but repeated wherever the batch is written out.
+func (f *fanout) fitting(in *tuple.Batch, rows []int32) int {
+	size := 0
+	for n, row := range rows {
+		for i, column := range f.columns {
+			if i != f.piece && in.Columns[column].Kinds[row].HasBytes() {
+				size += int(uint32(in.Columns[column].Words[row]))
+			}
+		}
+		if size >= tuple.BatchBytes {
+			return n + 1
+		}
+	}
+	return len(rows)
+}

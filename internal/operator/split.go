@@ -1,0 +1,266 @@
+package operator
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math/bits"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// nonSpaceRun matches runs of what unicode.IsSpace refuses.
+const nonSpaceRun = `[^\s\v\x{85}\p{Z}]+`
+
+// Split emits one tuple for each match of a pattern in a text.
+type Split struct {
+	Field   string `key:"field" doc:"The field that holds the text." required:"true"`
+	As      string `key:"as" doc:"The field that gets each match; if absent, the same one."`
+	Pattern string `key:"pattern" doc:"A regular expression for the pieces; if absent, runs of non-space."`
+	Lower   bool   `key:"lower" doc:"Turns each match into lower case."`
+}
+
+func (s *Split) as() string { return cmp.Or(s.As, s.Field) }
+
+// Preserves implements Preserver.
+func (s *Split) Preserves(field string) bool { return field != s.as() }
+
+// Needs implements Config.
+func (s *Split) Needs(later tuple.Needs) (tuple.Needs, error) {
+	return later.Without(s.as()).With(s.Field), cmp.Or(checkFieldNames("field", s.Field), checkFieldNames("as", s.as()))
+}
+
+// Bind implements Config.
+func (s *Split) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
+	pattern, err := regexp.Compile(cmp.Or(s.Pattern, nonSpaceRun))
+	if err != nil {
+		return nil, job.Blame("pattern", err)
+	}
+	fan, out, err := bindFanout(in, later, s.Field, s.as(), tuple.String)
+	if err != nil {
+		return nil, err
+	}
+	class := classOf(pattern)
+	return &Plan{Out: out, Open: func(env Env) (Operator, error) {
+		return &splitting{fanout: fan, env: env, pattern: pattern, class: class, lower: s.Lower}, nil
+	}}, nil
+}
+
+// runeClass is the set of characters whose runs a pattern matches.
+type runeClass struct {
+	// ascii is 1 for each ASCII member.
+	ascii [256]uint8
+	// bounds holds the first and the last character of each range, in order.
+	bounds []rune
+}
+
+// classOf returns nil unless the pattern is one repeated character class.
+func classOf(pattern *regexp.Regexp) *runeClass {
+	tree, err := syntax.Parse(pattern.String(), syntax.Perl)
+	if err != nil {
+		return nil
+	}
+	for tree = tree.Simplify(); tree.Op == syntax.OpCapture; {
+		tree = tree.Sub[0]
+	}
+	if tree.Op != syntax.OpPlus || tree.Flags&syntax.NonGreedy != 0 || tree.Sub[0].Op != syntax.OpCharClass {
+		return nil
+	}
+	class := &runeClass{bounds: tree.Sub[0].Rune}
+	for r := range rune(utf8.RuneSelf) {
+		if class.has(r) {
+			class.ascii[r] = 1
+		}
+	}
+	return class
+}
+
+func (c *runeClass) has(r rune) bool {
+	at, isBound := slices.BinarySearch(c.bounds, r)
+	return isBound || at%2 == 1
+}
+
+// appendASCIIRuns adds the span of each run in ASCII text, which starts at offset. It finds the edges of runs in a
+// bit mask, because a branch for each byte would be mispredicted twice for each word.
+func (c *runeClass) appendASCIIRuns(spans []uint64, text []byte, offset int) []uint64 {
+	var start int
+	var inside uint64
+	for ; len(text) > 0; offset += 64 {
+		chunk := text[:min(64, len(text))]
+		text = text[len(chunk):]
+		var members uint64
+		i := len(chunk)
+		for ; i >= 4; i -= 4 {
+			four := chunk[i-4 : i]
+			members = members<<4 | uint64(c.ascii[four[0]]+2*c.ascii[four[1]]+4*(c.ascii[four[2]]+2*c.ascii[four[3]]))
+		}
+		for ; i > 0; i-- {
+			members = members<<1 | uint64(c.ascii[chunk[i-1]])
+		}
+		for edges := members ^ (members<<1 | inside); edges != 0; edges &= edges - 1 {
+			at := offset + bits.TrailingZeros64(edges)
+			if inside != 0 {
+				spans = append(spans, tuple.Span(start, at-start))
+			}
+			start, inside = at, inside^1
+		}
+	}
+	if inside != 0 {
+		spans = append(spans, tuple.Span(start, offset-start))
+	}
+	return spans
+}
+
+// appendRuns is appendASCIIRuns for any text.
+func (c *runeClass) appendRuns(spans []uint64, text []byte, offset int) []uint64 {
+	start := 0
+	for at := 0; at < len(text); {
+		size, member := 1, c.ascii[text[at]] != 0
+		if text[at] >= utf8.RuneSelf {
+			var r rune
+			r, size = utf8.DecodeRune(text[at:])
+			member = c.has(r)
+		}
+		if !member {
+			if at > start {
+				spans = append(spans, tuple.Span(offset+start, at-start))
+			}
+			start = at + size
+		}
+		at += size
+	}
+	if start < len(text) {
+		spans = append(spans, tuple.Span(offset+start, len(text)-start))
+	}
+	return spans
+}
+
+type splitting struct {
+	fanout
+	env     Env
+	pattern *regexp.Regexp
+	class   *runeClass
+	lower   bool
+
+	// spans point into lowered if lower is set, and otherwise into the input.
+	spans   []uint64
+	lowered []byte
+	rows    []int32
+	kinds   []tuple.Kind
+	spelled tuple.Column
+}
+
+func (s *splitting) Process(b *tuple.Batch) {
+	if s.from < 0 {
+		return
+	}
+	texts := s.asText(&b.Columns[s.from])
+	carries := s.carries()
+	for row, kind := range texts.Kinds {
+		if kind == tuple.Null {
+			continue
+		}
+		s.scan(texts, row)
+		for carries && len(s.rows) < len(s.spans) {
+			s.rows = append(s.rows, int32(row))
+		}
+		// Stopping a little short lets most lines end within the batch, with no small one for the rest.
+		if len(s.spans) >= tuple.BatchRows-tuple.BatchRows/16 || len(s.lowered) >= tuple.BatchBytes {
+			s.send(b, texts)
+		}
+	}
+	s.send(b, texts)
+}
+
+// asText spells out the values that are not text, so that a number in a JSON field is split like any other word.
+func (s *splitting) asText(in *tuple.Column) *tuple.Column {
+	if !slices.ContainsFunc(in.Kinds, func(k tuple.Kind) bool { return k != tuple.Null && !k.HasBytes() }) {
+		return in
+	}
+	out := &s.spelled
+	out.Reset()
+	for row := range in.Kinds {
+		start := len(out.Data)
+		out.Data = tuple.AppendText(out.Data, in.Value(row))
+		out.AppendWord(tuple.String, tuple.Span(start, len(out.Data)-start))
+	}
+	return out
+}
+
+func (s *splitting) scan(texts *tuple.Column, row int) {
+	text, offset, first := texts.Bytes(row), int(texts.Words[row]>>32), len(s.spans)
+	ascii := isASCII(text)
+	if ascii && s.lower {
+		offset = len(s.lowered)
+		s.lowered = appendLowerASCII(s.lowered, text)
+	}
+	switch {
+	case s.class == nil:
+		for _, match := range s.pattern.FindAllIndex(text, -1) {
+			if match[1] > match[0] {
+				s.spans = append(s.spans, tuple.Span(offset+match[0], match[1]-match[0]))
+			}
+		}
+	case ascii:
+		s.spans = s.class.appendASCIIRuns(s.spans, text, offset)
+	default:
+		s.spans = s.class.appendRuns(s.spans, text, offset)
+	}
+	if ascii || !s.lower {
+		return
+	}
+	// Beyond ASCII, lower case may have another length.
+	for i, span := range s.spans[first:] {
+		start := len(s.lowered)
+		for word := texts.Data[span>>32:][:uint32(span)]; len(word) > 0; {
+			r, size := utf8.DecodeRune(word)
+			s.lowered, word = utf8.AppendRune(s.lowered, unicode.ToLower(r)), word[size:]
+		}
+		s.spans[first+i] = tuple.Span(start, len(s.lowered)-start)
+	}
+}
+
+func (s *splitting) send(b *tuple.Batch, texts *tuple.Column) {
+	for len(s.kinds) < len(s.spans) {
+		s.kinds = append(s.kinds, tuple.String)
+	}
+	pieces := tuple.Column{Kinds: s.kinds[:len(s.spans)], Words: s.spans, Data: texts.Data}
+	if s.lower {
+		// The slack lets a table compare the last word, too, as one machine word.
+		pieces.Data = append(s.lowered, make([]byte, 16)...)
+		s.lowered = pieces.Data
+	}
+	s.emit(&s.env, b, &pieces, s.rows)
+	s.spans, s.rows, s.lowered = s.spans[:0], s.rows[:0], s.lowered[:0]
+}
+
+// eachByte has the lowest bit of every byte set, for working on eight characters at once.
+const eachByte = 0x0101010101010101
+
+func isASCII(text []byte) bool {
+	var seen uint64
+	for ; len(text) >= 8; text = text[8:] {
+		seen |= binary.LittleEndian.Uint64(text)
+	}
+	for _, c := range text {
+		seen |= uint64(c)
+	}
+	return seen&(0x80*eachByte) == 0
+}
+
+func appendLowerASCII(dst, text []byte) []byte {
+	start := len(dst)
+	dst = append(slices.Grow(dst, len(text)+8), text...)
+	for at := start; at < len(dst); at += 8 {
+		eight := dst[at : at+8]
+		word := binary.LittleEndian.Uint64(eight)
+		capitals := (word + (0x80-'A')*eachByte) &^ (word + (0x7F-'Z')*eachByte) & (0x80 * eachByte)
+		binary.LittleEndian.PutUint64(eight, word|capitals>>2)
+	}
+	return dst
+}

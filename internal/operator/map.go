@@ -42,7 +42,7 @@ func (m *Map) Needs(later tuple.Needs) (tuple.Needs, error) {
 	needs := later.Without(m.Drop...)
 	if m.Keep != nil {
 		for name := range needs {
-			if name == tuple.Record || !tuple.IsHidden(name) {
+			if name == tuple.Record || !tuple.IsHidden(name) && name != deletedField {
 				delete(needs, name)
 			}
 		}
@@ -130,7 +130,12 @@ func (m *Map) project(working tuple.Stream, later tuple.Needs) (carried, tuple.S
 	var order []string
 	if m.Keep != nil {
 		out.Open, out.Fields = false, nil
-		for _, name := range slices.Concat(m.Keep, m.setNames()) {
+		kept := slices.Concat(m.Keep, m.setNames())
+		// Without its mark, a deletion would pass for a row.
+		if working.Revised && working.Schema.Index(deletedField) >= 0 {
+			kept = append(kept, deletedField)
+		}
+		for _, name := range kept {
 			if !slices.Contains(out.Fields, name) {
 				out.Fields = append(out.Fields, name)
 			}

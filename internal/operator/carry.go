@@ -14,8 +14,9 @@ type Preserver interface {
 }
 
 // Wanted reports whether vertices with the given needs read a column.
+// The mark of a deletion goes wherever its row does, asked for or not.
 func Wanted(field tuple.Field, later tuple.Needs) bool {
-	return later[field.Name] || later[tuple.Record] && field.Written
+	return later[field.Name] || field.Written && (later[tuple.Record] || field.Name == deletedField)
 }
 
 // carried lists the input columns that an operator hands on.

@@ -30,8 +30,8 @@ func (f *fanout) carries() bool { return len(f.columns) > 1 || len(f.columns) ==
 // emit sends pieces on, in batches of the usual size. If the fanout carries, rows holds the input row of each.
 func (f *fanout) emit(env *Env, in *tuple.Batch, pieces *tuple.Column, rows []int32) {
 	f.out.Resize(len(f.columns))
-	for start, end := 0, 0; start < pieces.Len() && env.Context.Err() == nil; start = end {
-		end = min(start+tuple.BatchRows, pieces.Len())
+	for start := 0; start < pieces.Len() && env.Context.Err() == nil; start += f.out.Len {
+		end := min(start+tuple.BatchRows, pieces.Len())
 		if f.carries() {
 			end = start + f.fitting(in, rows[start:end])
 		}

@@ -60,7 +60,7 @@ func (w *working) Process(b *tuple.Batch) {
 		}
 		tuples := time.Duration(len(w.rows))
 		for left := tuples * w.cpu; left > 0 && w.env.Context.Err() == nil; left -= workSlice {
-			w.churn = burn(w.churn, int(float64(min(left, workSlice))*burnRate()))
+			burn(&w.churn, int(float64(min(left, workSlice))*burnRate()))
 		}
 		if w.debt += tuples * w.wait; w.debt > 0 {
 			w.env.Wait(w.sleep)
@@ -89,11 +89,12 @@ func (w *working) sleepOffDebt() {
 // burn does a fixed amount of work. Watching the clock instead would count time in which the task had no core.
 //
 //go:noinline
-func burn(x uint64, rounds int) uint64 {
+func burn(state *uint64, rounds int) {
+	x := *state
 	for range rounds {
 		x = (x^x>>29)*0x9E3779B97F4A7C15 + 1
 	}
-	return x
+	*state = x
 }
 
 // burnRate is the rounds in a nanosecond, from the least disturbed of several short trials.
@@ -102,7 +103,7 @@ var burnRate = sync.OnceValue(func() float64 {
 	best := time.Duration(math.MaxInt64)
 	for range 30 {
 		start := time.Now()
-		burn(1, rounds)
+		burn(new(uint64), rounds)
 		best = min(best, time.Since(start))
 	}
 	return rounds / float64(max(1, best))

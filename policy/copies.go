@@ -33,7 +33,7 @@ func Copies(s Snapshot, placements []cluster.Placement, held, wanted cluster.Cop
 	want := cluster.Copies{}
 	for _, placement := range placements {
 		for id, owner := range placement.Shards {
-			if _, alive := s.node(owner); alive {
+			if _, alive := s.node(owner); alive && !(s.Resting && s.Avoid[owner]) {
 				want.Set(id, append(want.Of(id), owner))
 			}
 		}

@@ -18,9 +18,11 @@ type Snapshot struct {
 	Turn uint64
 	// SpanDomains asks for each shard to have a copy in a second domain.
 	SpanDomains bool
+	// Resting is set if the job has no tasks, so that an owner need not keep a copy.
+	Resting bool
 	// Holders and Loads, where known, say which nodes have each shard already and how many tuples it gets.
 	Holders cluster.Copies
-	Loads   map[cluster.StateID][]int64
+	Loads   cluster.Loads
 }
 
 func (s Snapshot) node(name string) (cluster.Node, bool) {

@@ -30,3 +30,29 @@ const (
 
 // Flow counts a vertex's tuples.
 type Flow struct{ In, Out int64 }
+
+// SumFlows adds counts up, vertex by vertex.
+func SumFlows(parts ...map[string]Flow) map[string]Flow {
+	sum := map[string]Flow{}
+	for _, part := range parts {
+		for vertex, flow := range part {
+			sum[vertex] = Flow{sum[vertex].In + flow.In, sum[vertex].Out + flow.Out}
+		}
+	}
+	return sum
+}
+
+// Loads counts the tuples sent to each shard of each vertex.
+type Loads map[StateID][]int64
+
+// Add adds more to l.
+func (l Loads) Add(more Loads) {
+	for state, counts := range more {
+		if l[state] == nil {
+			l[state] = make([]int64, len(counts))
+		}
+		for shard, count := range counts {
+			l[state][shard] += count
+		}
+	}
+}

@@ -110,6 +110,9 @@ func (s *Shard) SetNote(name string, value []byte) {
 // Point is the shard's last cut.
 func (s *Shard) Point() cluster.Point { return s.cut.point }
 
+// Points lists the points that the shard can be rewound to.
+func (s *Shard) Points() []cluster.Point { return []cluster.Point{s.cut.point, s.committed.point} }
+
 // Commit notes that a point is committed. It does nothing unless that is the shard's last cut.
 func (s *Shard) Commit(point cluster.Point) {
 	if point != s.cut.point || point == s.committed.point {

@@ -78,7 +78,9 @@ type Release struct{ Vertex int }
 
 // Outcome ends the writing of a savepoint.
 type Outcome struct {
-	ID    uint64
+	ID uint64
+	// URL is where exactly it is, which for a scheduled one is below the URL that was asked for.
+	URL   string
 	Bytes int64
 	Error string
 }
@@ -160,6 +162,7 @@ func (j *Job) change(c Command) []Event {
 		return j.commit(c)
 	case c.Copy != nil:
 		j.setCopies(c.Copy.Held, c.Copy.Want)
+		j.Recopies++
 	case c.Move != nil:
 		j.Move, j.Generations = c.Move, c.Move.Run.Generation
 		j.countStates(j.Move.Run.Placement)
@@ -266,7 +269,7 @@ func (j *Job) endExport(c Command) []Event {
 	export := j.Export
 	j.Export = nil
 	event := Event{
-		Kind: Saved, Text: fmt.Sprintf("epoch %d saved to %s", export.Point.Epoch, export.URL),
+		Kind: Saved, Text: fmt.Sprintf("epoch %d saved to %s", export.Point.Epoch, c.Report.URL),
 		Subject: export.ID, Bytes: c.Report.Bytes, Duration: c.At.Sub(export.Began),
 	}
 	if c.Report.Error != "" {

@@ -100,7 +100,8 @@ func (l *Leader) durable(v View) (cluster.Copies, bool) {
 				continue
 			}
 			// A copy that is still being filled is not slow.
-			if inSync := j.Held.Has(id, node) || len(j.Held.Of(id)) == 0; !inSync {
+			if r := l.report(v, node); !j.Held.Has(id, node) && len(j.Held.Of(id)) > 0 &&
+				(r.Committed != j.Committed || !r.Holds.Has(id)) {
 				continue
 			}
 			if !enough && l.reached(v, l.cutAt.Add(stuckCopy)) {

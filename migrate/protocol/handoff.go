@@ -42,6 +42,10 @@ func (l *Leader) handOff(v View) *Command {
 	if l.rounds < catchUpRounds {
 		return j.ask(cluster.Plain)
 	}
+	// The barrier may overtake the record, so every node that it reaches must already know which move it is for.
+	if !l.current(v, j.Run) {
+		return nil
+	}
 	if j.Move.Flush {
 		return j.ask(cluster.Halt)
 	}
@@ -89,6 +93,42 @@ func (l *Leader) drain(v View) *Command {
 	return v.move(j.Run.Program, placement, "drain "+strings.Join(draining, " and "))
 }
 
+// Draining says what of the job has yet to leave a draining node, and what cannot leave it.
+func (l *Leader) Draining(v View, node string) (remaining, stuck []string) {
+	j, snapshot := v.Job, l.snapshot(v)
+	placement, blocked := j.Run.Placement, j.Phase == Waiting
+	if j.Phase == Running {
+		next, err := policy.Place(snapshot, j.Run.Program.Demands, placement, l.holders(v))
+		if blocked = err != nil; !blocked {
+			placement = next
+		}
+		for i, layout := range j.Run.Placement {
+			vertex := j.Name + "/" + j.Run.Program.Demands[i].Name
+			if slices.Contains(placement[i].Tasks, node) {
+				stuck = append(stuck, vertex+" can run on no other node")
+			} else if slices.Contains(layout.Tasks, node) {
+				remaining = append(remaining, vertex)
+			}
+		}
+	}
+	want := policy.Copies(snapshot, []cluster.Placement{placement}, j.Held, j.Want)
+	leaving, staying := 0, 0
+	for id, holders := range j.Held.All {
+		if slices.Contains(holders, node) && (blocked || want.Has(id, node)) {
+			staying++
+		} else if slices.Contains(holders, node) {
+			leaving++
+		}
+	}
+	if leaving > 0 {
+		remaining = append(remaining, fmt.Sprintf("%d copies of %s", leaving, j.Name))
+	}
+	if staying > 0 {
+		stuck = append(stuck, fmt.Sprintf("%d copies of %s have no other node to go to", staying, j.Name))
+	}
+	return remaining, stuck
+}
+
 func (v View) move(program Program, placement cluster.Placement, reason string) *Command {
 	run := Run{Generation: v.Job.Generations + 1, Program: program, Placement: placement, Boots: v.boots(placement)}
 	return &Command{Move: &Move{Run: run, Reason: reason, Began: v.Now}}
@@ -130,17 +170,10 @@ func (v View) movable() error {
 	return nil
 }
 
-func (l *Leader) loads(v View) map[cluster.StateID][]int64 {
-	loads := map[cluster.StateID][]int64{}
+func (l *Leader) loads(v View) cluster.Loads {
+	loads := cluster.Loads{}
 	for _, r := range l.runReports(v, v.Job.Run) {
-		for state, counts := range r.Loads {
-			if loads[state] == nil {
-				loads[state] = make([]int64, len(counts))
-			}
-			for shard, count := range counts {
-				loads[state][shard] += count
-			}
-		}
+		loads.Add(r.Loads)
 	}
 	return loads
 }

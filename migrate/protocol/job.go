@@ -64,7 +64,9 @@ type Job struct {
 	// Held names the in-sync copies, which have Committed on disk. A shard with none has never committed.
 	// Want names the nodes that should hold each shard, and keep it as a standby.
 	Held, Want cluster.Copies
-	Rejected   int64
+	// Recopies counts the changes of copies between commits. After one, a node may have deleted the delta in flight.
+	Recopies uint64
+	Rejected int64
 
 	// Restore is where shards that have never committed take their state from.
 	Restore *Restore
@@ -131,6 +133,21 @@ func (j *Job) Switching() bool { return j.Barrier != nil && j.Barrier.Kind == cl
 // Recipients lists the nodes that are sent a shard's deltas, and that may keep it.
 func (j *Job) Recipients(id cluster.ShardID) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(j.Held.Of(id), j.Want.Of(id)))))
+}
+
+// Sources lists the nodes to ask for a shard's committed state, the likeliest first:
+// the in-sync copies that are still wanted, which the leader last knew to be alive.
+func (j *Job) Sources(id cluster.ShardID) []string {
+	doubt := func(node string) int {
+		switch {
+		case !j.Held.Has(id, node):
+			return 2
+		case !j.Want.Has(id, node):
+			return 1
+		}
+		return 0
+	}
+	return slices.SortedStableFunc(slices.Values(j.Recipients(id)), func(a, b string) int { return doubt(a) - doubt(b) })
 }
 
 // Nodes lists the nodes that the job involves, sorted.

@@ -46,7 +46,7 @@ func (v View) unknown(node string) bool {
 
 // Timing of the leader's decisions.
 const (
-	// EpochInterval is the time between barriers.
+	// EpochInterval is the default time between barriers.
 	EpochInterval = time.Second
 	// An attempt's first barrier comes early, so that exactly-once output appears soon after a start.
 	firstEpoch = 50 * time.Millisecond
@@ -62,7 +62,8 @@ const (
 
 // Leader decides the changes of one job's record. All that it remembers may be lost: a new one only takes longer.
 type Leader struct {
-	reports map[string]Report
+	interval time.Duration
+	reports  map[string]Report
 	// Probe is when a link was reported broken. The nodes must be sent a heartbeat after that, at once.
 	Probe time.Time
 
@@ -76,9 +77,12 @@ type Leader struct {
 	shunned map[string]time.Time
 }
 
-// NewLeader returns a leader that has heard nothing yet.
-func NewLeader() *Leader {
-	return &Leader{reports: map[string]Report{}, breaks: map[[2]string]time.Time{}, shunned: map[string]time.Time{}}
+// NewLeader returns a leader that has heard nothing yet, and asks for a barrier at each interval.
+func NewLeader(interval time.Duration) *Leader {
+	return &Leader{
+		interval: interval,
+		reports:  map[string]Report{}, breaks: map[[2]string]time.Time{}, shunned: map[string]time.Time{},
+	}
 }
 
 // Hear takes a node's report.
@@ -156,7 +160,7 @@ func (l *Leader) notice(v View) {
 	if j.Barrier == nil {
 		l.cutAt = time.Time{}
 	} else if old == nil || old.Barrier == nil || old.Barrier.Point != j.Barrier.Point {
-		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(EpochInterval), time.Time{}, false
+		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(l.interval), time.Time{}, false
 		l.rounds++
 	}
 	if j.Goal == Running || j.Phase != Running {
@@ -181,6 +185,7 @@ func (l *Leader) snapshot(v View) policy.Snapshot {
 			s.Full[name] = l.report(v, name).DiskError != ""
 		}
 	}
+	s.Resting = v.Job.Phase.AtRest()
 	survive := v.Job.Run.Program.Survive
 	s.SpanDomains = survive == "domain" || survive == "" && len(domains) >= 3
 	return s
@@ -207,8 +212,8 @@ type Progress struct {
 func (l *Leader) Progress(v View) Progress {
 	p := Progress{Flows: map[string]cluster.Flow{}}
 	for _, r := range l.reports {
-		for vertex, flow := range r.Flows {
-			p.Flows[vertex] = cluster.Flow{In: p.Flows[vertex].In + flow.In, Out: p.Flows[vertex].Out + flow.Out}
+		if r.Attempt == v.Job.Attempt {
+			p.Flows = cluster.SumFlows(p.Flows, r.Flows)
 		}
 	}
 	var causes []string

@@ -84,22 +84,16 @@ func (m *Member) Accepts(id cluster.ShardID, point cluster.Point) bool {
 	return point.Attempt >= m.Job.Attempt && m.Keeps(id)
 }
 
-// Sources lists the nodes to ask for a shard that this one lacks, the likeliest first.
-func (m *Member) Sources(id cluster.ShardID) []string {
-	var sources []string
-	for _, node := range slices.Concat(m.Job.Held.Of(id), m.Job.Want.Of(id)) {
-		if node != m.Node && !slices.Contains(sources, node) {
-			sources = append(sources, node)
-		}
-	}
-	return sources
+// Lacks reports whether the node should fetch a shard's committed state.
+func (m *Member) Lacks(id cluster.ShardID, onDisk func(cluster.ShardID, cluster.Point) bool) bool {
+	return m.Keeps(id) && len(m.Job.Held.Of(id)) > 0 && !onDisk(id, m.Job.Committed)
 }
 
 // Report starts a report with what the node's disk and memory hold. The caller adds what its tasks have done.
 func (m *Member) Report(onDisk, inMemory func(cluster.ShardID, cluster.Point) bool) Report {
 	j := m.Job
 	r := Report{
-		Incarnation: j.Incarnation, Version: j.Version, Boot: m.Boot, Committed: j.Committed,
+		Incarnation: j.Incarnation, Version: j.Version, Attempt: j.Attempt, Boot: m.Boot, Committed: j.Committed,
 		Holds: cluster.ShardSet{}, HoldsBarrier: cluster.ShardSet{}, Standbys: cluster.ShardSet{},
 	}
 	for id := range j.Run.Placement.Shards {
@@ -122,7 +116,8 @@ func (m *Member) Report(onDisk, inMemory func(cluster.ShardID, cluster.Point) bo
 // Report is the whole of one node's situation in one job.
 type Report struct {
 	Incarnation uint64
-	// Version and Committed are those of the record that the report answers.
+	// Version, Attempt and Committed are those of the record that the report answers.
+	Attempt   uint32
 	Version   uint64
 	Committed cluster.Point
 	Boot      uint64
@@ -133,6 +128,8 @@ type Report struct {
 	Standbys cluster.ShardSet
 	// DiskError is why the node cannot write copies, if it cannot.
 	DiskError string
+	// Problem is why the node cannot go on with the job at all, if it cannot.
+	Problem string
 
 	Runs     []RunReport
 	Exported *Outcome
@@ -165,7 +162,7 @@ type RunReport struct {
 	Received int64
 	Pause    time.Duration
 	// Loads counts the tuples sent to each shard since the run began.
-	Loads map[cluster.StateID][]int64
+	Loads cluster.Loads
 }
 
 func (r Report) run(generation uint32) RunReport {

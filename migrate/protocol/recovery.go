@@ -29,6 +29,11 @@ func (l *Leader) steer(v View) *Command {
 	if !l.halting.IsZero() && l.reached(v, l.halting.Add(haltPatience)) {
 		return rest(j.Goal, "")
 	}
+	for _, node := range slices.Sorted(maps.Keys(l.reports)) {
+		if r := l.report(v, node); r.Problem != "" && r.Version == j.Version {
+			return rest(Paused, fmt.Sprintf("on %s, %s", node, r.Problem))
+		}
+	}
 	if problem, fatal := l.problem(v, j.Run); problem != "" {
 		if fatal {
 			return rest(Failed, problem)
@@ -157,6 +162,7 @@ func (l *Leader) start(v View, cause string) *Command {
 		return c
 	}
 	snapshot := l.snapshot(v)
+	snapshot.Resting = false
 	placement, err := policy.Place(snapshot, j.Run.Program.Demands, j.Run.Placement, l.holders(v))
 	if err != nil {
 		return j.waitFor(err.Error())
@@ -229,8 +235,8 @@ func (l *Leader) checkCopies(v View) *Command {
 	}
 	var writable, causes []string
 	for _, node := range snapshot.Nodes {
-		if cause := l.report(v, node.Name).DiskError; cause != "" {
-			causes = append(causes, fmt.Sprintf("%s cannot write copies (%s)", node.Name, cause))
+		if r := l.report(v, node.Name); r.DiskError != "" && r.Attempt == v.Job.Attempt {
+			causes = append(causes, fmt.Sprintf("%s cannot write copies (%s)", node.Name, r.DiskError))
 		} else {
 			writable = append(writable, node.Name)
 		}

@@ -1,0 +1,139 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/compile"
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/state/savepoint"
+	"github.com/thalweg-io/thalweg/migrate/protocol"
+)
+
+// Submission is a new job, or a new version of one.
+type Submission struct {
+	Job       *job.Job
+	DryRun    bool
+	DropState []string
+	// From is the URL of a savepoint for a new job to start from.
+	From string
+}
+
+// Receipt says what a submission did, or would do.
+type Receipt struct {
+	Created, Unchanged bool
+	Fates              []protocol.Fate
+	// Move is the generation of the move that carries an update out, or 0.
+	Move uint64
+}
+
+// Submit starts a job, or updates the one of its name.
+func (l *Leader) Submit(ctx context.Context, s Submission) (Receipt, error) {
+	t := l.term.Load()
+	if t == nil {
+		return Receipt{}, ErrNotLeading
+	}
+	graph, err := compile.Compile(s.Job, l.Setting)
+	if err != nil {
+		return Receipt{}, Refusal{Cause: err, Invalid: true}
+	}
+	program := protocol.Program{
+		Spec: s.Job.Encode(), Demands: graph.Demands(), Survive: s.Job.Survive, Savepoints: s.Job.Savepoints,
+	}
+	if err := l.check(program); err != nil {
+		return Receipt{}, Refusal{Cause: err}
+	}
+	if l.Log.State().Jobs[s.Job.Name] == nil {
+		receipt, err := t.create(ctx, s, program)
+		if !errors.Is(err, protocol.ErrExists) {
+			return receipt, err
+		}
+	}
+	if s.From != "" {
+		return Receipt{}, Refusal{Cause: fmt.Errorf("%s exists; to start it from a savepoint, delete it first", s.Job.Name)}
+	}
+	var receipt Receipt
+	command, err := l.consult(ctx, s.Job.Name, func(p *protocol.Leader, v protocol.View) (*protocol.Command, error) {
+		command, fates, err := p.Update(v, program, s.DropState)
+		if receipt = (Receipt{Unchanged: command == nil, Fates: fates}); s.DryRun {
+			command = nil
+		}
+		return command, err
+	})
+	receipt.Move = generation(command)
+	return receipt, err
+}
+
+// check refuses what would otherwise wait for ever on a misspelling.
+func (l *Leader) check(program protocol.Program) error {
+	for _, d := range program.Demands {
+		if d.Node != "" && !l.isMember(func(n cluster.Node) bool { return n.Name == d.Node }) {
+			return fmt.Errorf("%s is pinned to node %s, which is not in the cluster; `thalweg nodes` lists them", d.Name, d.Node)
+		}
+		if d.Domain != "" && !l.isMember(func(n cluster.Node) bool { return n.Domain == d.Domain }) {
+			return fmt.Errorf("%s is pinned to domain %s, which has no node; `thalweg nodes` lists them", d.Name, d.Domain)
+		}
+	}
+	if program.Savepoints != nil {
+		if _, err := savepoint.Open(program.Savepoints.URL, l.Files); err != nil {
+			return fmt.Errorf("savepoints: %w", err)
+		}
+	}
+	return nil
+}
+
+func (t *term) create(ctx context.Context, s Submission, program protocol.Program) (Receipt, error) {
+	now := time.Now()
+	record := &protocol.Job{Name: s.Job.Name, Incarnation: rand.Uint64(), Started: now}
+	saved := &protocol.Job{}
+	if s.From != "" {
+		manifest, err := readManifest(ctx, s.From, t.Files)
+		if err != nil {
+			return Receipt{}, Refusal{Cause: err}
+		}
+		// Schedules go on from where the savepoint left them.
+		saved, record.Started = savedJob(manifest), now.Add(manifest.Started.Sub(manifest.Time))
+	}
+	heir, err := saved.Inherit(program.Demands, s.DropState)
+	if err != nil {
+		return Receipt{}, Refusal{Cause: err}
+	}
+	record.Run = protocol.Run{Program: program, Placement: heir.Placement}
+	if s.From != "" {
+		record.Restore = &protocol.Restore{URL: s.From, Vertices: heir.From}
+	}
+	if !s.DryRun {
+		err = t.apply(ctx, protocol.Command{Job: record.Name, At: now, Submit: record})
+	}
+	return Receipt{Created: true, Fates: heir.Fates}, err
+}
+
+func readManifest(ctx context.Context, url string, files savepoint.Files) (savepoint.Manifest, error) {
+	place, err := savepoint.Open(url, files)
+	if err != nil {
+		return savepoint.Manifest{}, err
+	}
+	return place.Manifest(ctx)
+}
+
+// savedJob presents a savepoint as a stopped job, so that the rules of an update apply to a restore.
+func savedJob(m savepoint.Manifest) *protocol.Job {
+	saved := &protocol.Job{Phase: protocol.Stopped, Settled: true, Restore: &protocol.Restore{}}
+	written, _ := job.Decode(m.Spec)
+	for _, v := range m.Vertices {
+		demand := cluster.Demand{Name: v.Name, Shards: v.Shards, Signature: v.Signature, Values: v.Values}
+		for i := 0; written != nil && i < len(written.Vertices); i++ {
+			if vertex := written.Vertices[i]; vertex.Name == v.Name {
+				demand.IsSink, demand.Was = vertex.Role == job.Sink, vertex.Was
+			}
+		}
+		saved.States++
+		saved.Run.Program.Demands = append(saved.Run.Program.Demands, demand)
+		saved.Run.Placement = append(saved.Run.Placement, cluster.Layout{State: saved.States, Owners: make([]uint16, v.Shards)})
+	}
+	return saved
+}

@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// endpoint is an open source or sink. A move hands it from task to task if it stays on its node with the same
+// shards, so that moving one vertex does not make the others reconnect or seek.
+type endpoint struct {
+	io.Closer
+	ctx    context.Context
+	cancel context.CancelFunc
+	task   atomic.Pointer[task]
+	// unbind stops the task's run from cancelling, or closing, the endpoint. It fails if that is under way.
+	unbind func() bool
+}
+
+// takeEndpoint gives the task its predecessor's endpoint, or else a new one, which is yet to be opened.
+func (t *task) takeEndpoint() (*endpoint, error) {
+	ctx, old := t.loop.owner.ctx, t.predecessor
+	t.predecessor = nil
+	if old != nil {
+		select {
+		case <-old.loop.ended:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if old.loop.over && old.endpoint.unbind() {
+			t.endpoint = old.endpoint
+		}
+	}
+	if t.endpoint == nil {
+		t.endpoint = &endpoint{}
+		t.endpoint.ctx, t.endpoint.cancel = context.WithCancel(context.Background())
+	}
+	t.endpoint.task.Store(t)
+	t.endpoint.unbind = context.AfterFunc(ctx, t.endpoint.cancel)
+	return t.endpoint, nil
+}
+
+// release closes the endpoint or, after a switch, leaves it for a successor until the run is stopped.
+func (e *endpoint) release(switched bool) {
+	if e == nil {
+		return
+	}
+	t := e.task.Load()
+	e.unbind()
+	if switched {
+		e.unbind = context.AfterFunc(t.loop.owner.ctx, func() { _ = e.close() })
+		return
+	}
+	t.fail(e.close())
+}
+
+func (e *endpoint) close() error {
+	defer e.cancel()
+	if e.Closer == nil {
+		return nil
+	}
+	return e.Close()
+}
+
+func (e *endpoint) reject(r tuple.Reject) { e.task.Load().reject(r) }

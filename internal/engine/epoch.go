@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// pass takes a barrier through the loop's tasks: everything before it has been processed, and nothing after it.
+func (l *loop) pass(b barrier) {
+	for _, t := range l.tasks {
+		t.flush(true)
+	}
+	for _, t := range l.tasks {
+		for _, out := range t.outlets {
+			out.broadcast(message{kind: barrierMessage, barrier: b})
+		}
+	}
+	l.wait(l.syncSinks)
+	// A task that was told to stop may have dropped output, so its state must never be part of an epoch.
+	if l.owner.ctx.Err() != nil {
+		return
+	}
+	var chunks []state.Chunk
+	loads := cluster.Loads{}
+	for _, t := range l.tasks {
+		if t.sink != nil {
+			t.sink.seal(b.point.Epoch)
+		}
+		for id, shard := range t.ownShards {
+			chunks = append(chunks, shard.Cut(id, b.point))
+		}
+		for _, out := range t.outlets {
+			loads.Add(out.loads())
+		}
+	}
+	l.owner.Keeper.Cut(chunks, b.kind)
+	l.cut, l.over = b.point, b.kind == cluster.Switch
+	ended, rejected := l.tasks[0].watermark == tuple.EndOfTime, l.rejected()
+	l.announce(func(m *milestones) { m.cut, m.endedAtCut, m.rejected, m.loads = b.point, ended, rejected, loads })
+}
+
+func (l *loop) syncSinks() {
+	for _, t := range l.tasks {
+		if t.sink != nil {
+			t.sink.sync()
+		}
+	}
+}
+
+func (l *loop) noticeCommit() {
+	point := *l.owner.committed.Load()
+	if point == l.committed {
+		return
+	}
+	l.committed, l.untidy, l.nextMeasure = point, l.untidy[:0], time.Time{}
+	for _, t := range l.tasks {
+		for _, shard := range t.ownShards {
+			shard.Commit(point)
+			l.untidy = append(l.untidy, shard)
+		}
+		if t.sink != nil {
+			t.sink.publish(point.Epoch)
+		}
+	}
+	if l.owner.ctx.Err() == nil {
+		l.announce(func(m *milestones) { m.published = point.Epoch })
+	}
+}
+
+// tidy compacts at most one shard, and reports whether more are to be looked at.
+func (l *loop) tidy() bool {
+	for worked := false; !worked && len(l.untidy) > 0; l.untidy = l.untidy[1:] {
+		worked = l.untidy[0].Tidy()
+	}
+	return len(l.untidy) > 0
+}
+
+// measure sizes the loop's shards now and then, spending at most a hundredth of its time on that.
+func (l *loop) measure(now time.Time) {
+	if now.Before(l.nextMeasure) || l.owner.Keeper == nil {
+		return
+	}
+	var total state.Size
+	for _, t := range l.tasks {
+		for _, shard := range t.ownShards {
+			size := shard.Size()
+			total.Memory += size.Memory
+			total.Uncommitted += size.Uncommitted
+		}
+	}
+	l.nextMeasure = now.Add(max(10*time.Millisecond, 100*time.Since(now)))
+	l.memory.Store(int64(total.Memory))
+	if change := int64(total.Uncommitted) - l.uncommitted; change != 0 {
+		l.uncommitted += change
+		l.owner.addUncommitted(change)
+	}
+}

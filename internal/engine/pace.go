@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// pace measures what a tuple costs a loop, waiting included, so that batches and queues can be bounded in time.
+type pace struct {
+	rows int
+	// cost is nanoseconds for each tuple, or 0 before the first.
+	cost       float64
+	spent      time.Duration
+	counted    float64
+	lastLength int
+}
+
+// spend notes a turn's length. Turns that handled nothing say nothing of a tuple's cost.
+func (p *pace) spend(d time.Duration) {
+	if p.rows == 0 {
+		return
+	}
+	if p.spent > 5*turn {
+		p.spent, p.counted = p.spent/2, p.counted/2
+	}
+	p.spent, p.counted, p.rows = p.spent+d, p.counted+float64(p.rows), 0
+	p.cost = float64(p.spent) / p.counted
+}
+
+// within is how many tuples the loop gets through in some time; at least one.
+func (p *pace) within(d time.Duration) int {
+	if p.cost == 0 {
+		return 1
+	}
+	return int(max(1, min(float64(d)/p.cost, 1<<30)))
+}
+
+// batch is how many tuples a source should read next: a turn's worth, reached in steps.
+func (p *pace) batch(most int) int {
+	if most == 0 {
+		most = tuple.BatchRows
+	}
+	p.lastLength = min(p.within(turn), 4*p.lastLength+1, most)
+	return p.lastLength
+}

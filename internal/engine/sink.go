@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"encoding/binary"
+
+	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// Output that waits for its commit is in the sink's shard, so it is copied, moved and recovered like any state:
+// a table of this part for each piece, with the piece's offset as its Time and the bytes under the empty key.
+const pendingPart = 1
+
+// endNote is the length of all the output that the sink has ever sealed.
+const endNote = "\x00end"
+
+const pieceBytes = 1 << 20
+
+// delivery takes a sink's output to its destination: at once, or after the commit.
+type delivery struct {
+	task *task
+	sink connector.Sink
+	// publisher is nil if output is written at once.
+	publisher connector.Publisher
+	shard     *state.Shard
+	encoded   []byte
+	unsynced  bool
+	end       int64
+	sealed    []sealedEpoch
+	// begun is set once this task has published, if only nothing.
+	begun bool
+}
+
+// sealedEpoch is an epoch whose output, up to end, may be published once it commits.
+type sealedEpoch struct {
+	epoch uint64
+	end   int64
+}
+
+func (t *task) openSink() error {
+	e, err := t.takeEndpoint()
+	if err != nil {
+		return err
+	}
+	run, d := t.loop.owner, &delivery{task: t}
+	if len(t.shards) > 0 {
+		d.shard = t.shards[0]
+	}
+	if e.Closer == nil {
+		sink, err := t.vertex.Sink.Open(connector.SinkEnv{
+			Context: e.ctx, Host: run.Host, Shard: d.shard, Reject: e.reject,
+			Waiting: func(cause error) { e.task.Load().loop.announce(func(m *milestones) { m.waiting = cause }) },
+		})
+		if err != nil {
+			return err
+		}
+		e.Closer = sink
+	}
+	d.sink = e.Closer.(connector.Sink)
+	if t.vertex.Sink.ExactlyOnce && run.Keeper != nil {
+		d.publisher = d.sink.(connector.Publisher)
+		if note := d.shard.Note(endNote); note != nil {
+			d.end, _ = binary.Varint(note)
+			d.sealed = []sealedEpoch{{d.shard.Point().Epoch, d.end}}
+		}
+	}
+	t.operator, t.sink = d, d
+	return nil
+}
+
+func (d *delivery) Process(b *tuple.Batch) {
+	d.encoded = d.sink.Encode(d.encoded, b)
+	switch {
+	case len(d.encoded) < pieceBytes:
+	case d.publisher != nil:
+		d.store()
+	default:
+		d.task.loop.wait(d.write)
+	}
+}
+
+func (d *delivery) write() {
+	if d.publisher == nil && len(d.encoded) > 0 {
+		// Once the run has failed or been stopped, the tuples that reach here may have gaps.
+		if d.task.loop.owner.ctx.Err() == nil {
+			d.task.fail(d.sink.Write(d.encoded))
+		}
+		d.encoded, d.unsynced = d.encoded[:0], true
+	}
+}
+
+// sync makes what was written at once safe, before a barrier is acknowledged.
+func (d *delivery) sync() {
+	if d.write(); d.publisher == nil && (d.unsynced || !d.begun) {
+		d.task.fail(d.sink.Sync())
+		d.unsynced, d.begun = false, true
+	}
+}
+
+func (d *delivery) store() {
+	if len(d.encoded) > 0 {
+		d.shard.Table(state.TableID{Part: pendingPart, Time: d.end}).Put(tuple.Hash(nil), nil, d.encoded)
+		d.end += int64(len(d.encoded))
+		d.encoded = d.encoded[:0]
+	}
+}
+
+// seal ends an epoch's output.
+func (d *delivery) seal(epoch uint64) {
+	if d.publisher != nil {
+		d.store()
+		d.shard.SetNote(endNote, binary.AppendVarint(nil, d.end))
+		d.sealed = append(d.sealed, sealedEpoch{epoch, d.end})
+	}
+}
+
+// publish puts out what has committed, and lets go of it once the destination has synced it.
+func (d *delivery) publish(committed uint64) {
+	end := int64(-1)
+	for ; len(d.sealed) > 0 && d.sealed[0].epoch <= committed; d.sealed = d.sealed[1:] {
+		end = d.sealed[0].end
+	}
+	var published []state.TableID
+	var err error
+	if end >= 0 {
+		for _, piece := range d.shard.Tables(pendingPart) {
+			if piece.ID.Time < end && err == nil {
+				err = d.publisher.Publish(piece.ID.Time, piece.Get(tuple.Hash(nil), nil))
+				published = append(published, piece.ID)
+			}
+		}
+	}
+	if end == 0 && !d.begun {
+		err = d.publisher.Publish(0, nil)
+	} else if len(published) == 0 {
+		return
+	}
+	if d.begun = true; err == nil {
+		err = d.sink.Sync()
+	}
+	if err != nil {
+		d.task.fail(err)
+		return
+	}
+	for _, id := range published {
+		d.shard.Drop(id)
+	}
+}

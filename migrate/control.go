@@ -1,0 +1,61 @@
+package migrate
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/transport"
+	"github.com/thalweg-io/thalweg/migrate/protocol"
+)
+
+// FrameLimit bounds a message between nodes, and so one shard's delta or base.
+const FrameLimit = 2<<30 - 1
+
+// Order is what the leader sends a node. Each is also a heartbeat.
+type Order struct {
+	// Index is the Raft index that the order is current with. A deposed leader's is lower, and is ignored.
+	Index uint64
+	// Clock comes back in the answer.
+	Clock time.Duration
+	// Jobs holds the records that have changed since the stream's last order.
+	Jobs []*protocol.Job `msgpack:",omitempty"`
+	// If Complete is set, Incarnations lists every job that the node has a part in.
+	Complete     bool     `msgpack:",omitempty"`
+	Incarnations []uint64 `msgpack:",omitempty"`
+}
+
+// Answer is what a node sends the leader: an order's echo, or a report.
+type Answer struct {
+	Boot        uint64
+	Clock       time.Duration    `msgpack:",omitempty"`
+	CPU, Memory float64          `msgpack:",omitempty"`
+	Report      *protocol.Report `msgpack:",omitempty"`
+}
+
+// serveControl never waits for a job, so that a busy node is not taken for a dead one.
+func (n *Node) serveControl(ctx context.Context, conn net.Conn) error {
+	frames := transport.NewFrames(conn, FrameLimit)
+	answer := Answer{Boot: n.Boot}
+	var sampled time.Time
+	for first := true; ; first = false {
+		var order Order
+		if err := frames.Receive(&order); err != nil {
+			return err
+		}
+		n.obey(ctx, frames, order)
+		if n.Sample != nil && time.Since(sampled) >= time.Second {
+			sampled = time.Now()
+			answer.CPU, answer.Memory = n.Sample()
+		}
+		answer.Clock = order.Clock
+		if err := frames.Send(answer); err != nil {
+			return err
+		}
+		if first {
+			for _, p := range n.allParts() {
+				p.repeatReport()
+			}
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package format
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// errBlank marks a record that holds no tuple and is no fault.
+var errBlank = errors.New("the text is blank")
+
+// Decoder turns records into the rows of a batch. A record that fails adds nothing to it.
+type Decoder struct {
+	Batch tuple.Batch
+
+	*Layout
+	// parse fills cells and, if the Record column is needed, whole.
+	parse func(record []byte) error
+	cells []tuple.Value
+	// scratch holds, for each slot, bytes that the record lacks; spare serves values that have no slot.
+	scratch      [][]byte
+	spare        []byte
+	whole, built []byte
+	times        TimeReader
+	members      []knownMember
+	table        table
+}
+
+// NewDecoder returns a decoder for one task.
+func (l *Layout) NewDecoder() *Decoder {
+	d := &Decoder{Layout: l, cells: make([]tuple.Value, len(l.slots)), scratch: make([][]byte, len(l.slots))}
+	d.Batch.Resize(len(l.Out.Schema))
+	d.times = l.Timing.NewReader()
+	d.parse = map[string]func([]byte) error{
+		"lines": d.parseLine, "json": d.parseJSON, "csv": d.parseCSV, "tsv": d.parseCSV, "msgpack": d.parseMsgpack,
+		"logfmt": d.parseLogfmt, "combined": d.parseCombined, "pattern": d.parsePattern,
+	}[l.format]
+	return d
+}
+
+// Decode adds a record's row, apart from Origin, Line and an EventTime that is not in the data.
+func (d *Decoder) Decode(record []byte) error {
+	for i := range d.cells {
+		d.cells[i].Kind, d.cells[i].Word = tuple.Null, 0
+	}
+	if err := d.parse(record); err != nil {
+		return err
+	}
+	var moment int64
+	if d.timeSlot >= 0 {
+		var err error
+		if moment, err = d.times.Read(d.timeCell()); err != nil {
+			return fmt.Errorf("%s: %w", d.input.Time.Field, err)
+		}
+	}
+	for _, i := range d.typed {
+		if err := d.convert(i, &d.cells[i]); err != nil {
+			return fmt.Errorf("%s: %w", d.slots[i].name, err)
+		}
+	}
+	columns := d.Batch.Columns
+	for i := range d.cells[:d.columns] {
+		if cell := &d.cells[i]; cell.Kind.HasBytes() {
+			columns[i].AppendBytes(cell.Kind, cell.Bytes)
+		} else {
+			columns[i].AppendWord(cell.Kind, cell.Word)
+		}
+	}
+	if d.timeSlot >= 0 {
+		columns[d.eventTime].AppendWord(tuple.Time, uint64(moment))
+	}
+	if d.record >= 0 {
+		columns[d.record].AppendBytes(tuple.JSON, d.whole)
+	}
+	d.Batch.Len++
+	return nil
+}
+
+func (d *Decoder) timeCell() tuple.Value {
+	cell := d.cells[d.timeSlot]
+	if cell.Kind != tuple.Null || d.parentSlot < 0 || d.cells[d.parentSlot].Kind != tuple.JSON {
+		return cell
+	}
+	raw := d.cells[d.parentSlot].Bytes
+	for _, name := range d.timePath {
+		raw = Member(raw, name)
+	}
+	return ValueOf(raw, &d.spare)
+}
+
+func (d *Decoder) parseLine(record []byte) error {
+	if len(d.cells) > 0 {
+		d.cells[0] = tuple.OfText(record)
+	}
+	return nil
+}
+
+// room is where a slot's value, or one with no slot, may keep its bytes until the next record.
+func (d *Decoder) room(slot int) *[]byte {
+	if slot < 0 {
+		return &d.spare
+	}
+	return &d.scratch[slot]
+}
+
+// Formats other than JSON make the Record column with begin, then put for each field, then finish.
+func (d *Decoder) begin() { d.built = append(d.built[:0], '{') }
+
+func (d *Decoder) put(name []byte, slot int, v tuple.Value) {
+	if slot >= 0 {
+		d.cells[slot] = v
+	}
+	if d.record >= 0 {
+		if d.isMissing(v) {
+			v = tuple.Value{}
+		}
+		d.built = appendMember(d.built, name, v)
+	}
+}
+
+func (d *Decoder) finish() {
+	d.built = closeWith(d.built, '}')
+	d.whole = d.built
+}
+
+func (d *Decoder) isMissing(v tuple.Value) bool {
+	if len(d.input.Missing) == 0 || v.Kind == tuple.Null {
+		return false
+	}
+	if !v.Kind.HasBytes() {
+		var text [40]byte
+		return indexOf(d.input.Missing, tuple.AppendText(text[:0], v)) >= 0
+	}
+	return indexOf(d.input.Missing, v.Bytes) >= 0 || indexOf(d.input.Missing, bytes.TrimSpace(v.Bytes)) >= 0
+}

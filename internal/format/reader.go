@@ -1,0 +1,303 @@
+package format
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+const (
+	// MaxRecord is the most bytes that a record may have, with its line end.
+	MaxRecord = 16 << 20
+
+	// The buffer grows to a size that stays in a core's cache, and beyond only for a long record.
+	firstBuffer, usualBuffer = 16 << 10, 256 << 10
+	// A reject keeps this much of a record that is past the limit.
+	shownOfLong = 1 << 10
+)
+
+// ErrWaiting is what an input returns, and a Reader passes on, when it has nothing now but has not ended.
+var ErrWaiting = errors.New("no input at present")
+
+var byteOrderMark = []byte("\xEF\xBB\xBF")
+
+// Position is the start of a record: how many bytes and lines come before it. In MessagePack, a record is a line.
+type Position struct{ Offset, Line int64 }
+
+// Reader cuts one input into records and decodes them.
+type Reader struct {
+	// Position is that of the next record.
+	Position
+	// Stop is the offset at which no more records may start.
+	Stop  int64
+	Clock *Clock
+	// Passed, if set, sees the bytes that Position has just moved past.
+	Passed func([]byte)
+
+	decoder *Decoder
+	origin  string
+	in      io.Reader
+	// unread is the part of buffer from Position on, less the dropped bytes of a record that is too long.
+	buffer, unread, long []byte
+	dropped              int64
+	begun, ended         bool
+}
+
+// NewReader returns a reader that has no input yet.
+func (l *Layout) NewReader() *Reader { return &Reader{decoder: l.NewDecoder()} }
+
+// Start turns to the beginning of an input.
+func (r *Reader) Start(origin string, in io.Reader) {
+	r.origin, r.begun, r.Stop = origin, false, math.MaxInt64
+	r.Move(in, Position{})
+}
+
+// Move goes on at another record of the same input, which in starts with. Begin must have succeeded, unless that is
+// the first.
+func (r *Reader) Move(in io.Reader, to Position) {
+	r.in, r.Position, r.unread, r.dropped, r.ended = in, to, nil, 0, false
+}
+
+// Begin reads what comes before the first record: a byte order mark, titles and a header.
+func (r *Reader) Begin() error {
+	for !r.begun {
+		length, err := r.preamble()
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.origin, err)
+		}
+		if length >= 0 {
+			r.begun = true
+			r.pass(length, bytes.Count(r.unread[:length], []byte("\n")))
+		} else if err := r.fill(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reader) preamble() (int, error) {
+	if r.decoder.format == "msgpack" {
+		return 0, nil
+	}
+	if !r.ended && len(r.unread) < len(byteOrderMark) && bytes.HasPrefix(byteOrderMark, r.unread) {
+		return -1, nil
+	}
+	text := bytes.TrimPrefix(r.unread, byteOrderMark)
+	mark := len(r.unread) - len(text)
+	if !r.decoder.tabular() {
+		return mark, nil
+	}
+	length, err := r.decoder.readHeader(text, r.ended)
+	if length < 0 && len(r.unread) >= MaxRecord {
+		return 0, fmt.Errorf("there is no header in the first %d MiB", MaxRecord>>20)
+	} else if length < 0 {
+		return -1, nil
+	}
+	return mark + length, err
+}
+
+func (r *Reader) pass(length, lines int) {
+	passed := r.unread[:length]
+	r.unread, r.Offset, r.Line = r.unread[length:], r.Offset+int64(length), r.Line+int64(lines)
+	if r.Passed != nil && length > 0 {
+		r.Passed(passed)
+	}
+}
+
+// fill reads more, and leaves unread no longer than MaxRecord. A long record is read until its length has doubled,
+// if that much is there, so that it is not scanned again after each small read.
+func (r *Reader) fill() error {
+	size := max(len(r.buffer), firstBuffer)
+	if size < usualBuffer && len(r.unread) == cap(r.unread) && r.unread != nil || 2*len(r.unread) > size {
+		size = min(4*size, MaxRecord)
+	}
+	if size > len(r.buffer) {
+		r.buffer = make([]byte, size)
+	}
+	had := copy(r.buffer, r.unread)
+	room := r.buffer[:min(size, max(usualBuffer, 2*had))]
+	n, err := io.ReadAtLeast(r.in, room[had:], min(max(had, 1), len(room)-had))
+	r.unread = r.buffer[:had+n]
+	switch {
+	case n > 0 && (err == nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrWaiting)):
+		return nil
+	case errors.Is(err, io.EOF):
+		r.ended = true
+		return nil
+	case errors.Is(err, ErrWaiting):
+		return ErrWaiting
+	}
+	return fmt.Errorf("%s: %w", r.origin, err)
+}
+
+// cut finds the record that data starts with. Its length, which includes the line end, is 0 if data lacks some of it.
+func (r *Reader) cut(data []byte) (record []byte, length, lines int, err error) {
+	end := -1
+	switch d := r.decoder; {
+	case d.table.delimiter != 0:
+		end = d.table.rowEnd(data, r.ended || len(data) >= MaxRecord)
+	case d.format != "msgpack":
+		end = bytes.IndexByte(data, '\n')
+	case len(data) > 0:
+		if end, err = msgpackEnd(data); err != nil {
+			return nil, 0, 0, fmt.Errorf("%s: record %d is not MessagePack: %w", r.origin, r.Line+1, err)
+		} else if end >= 0 {
+			return data[:end], end, 1, nil
+		} else if !r.ended {
+			return nil, 0, 0, nil
+		}
+		return data, len(data), 1, nil
+	}
+	if length = end + 1; end < 0 && !r.ended {
+		return nil, 0, 0, nil
+	} else if end < 0 {
+		end, length = len(data), len(data)
+	}
+	if lines = 1; r.decoder.table.delimiter != 0 {
+		lines += bytes.Count(data[:end], []byte("\n"))
+	}
+	if at(data, end-1) == '\r' {
+		end--
+	}
+	return data[:end], length, lines, nil
+}
+
+// more is called when unread holds no whole record. It reports whether it passed a line that is too long.
+func (r *Reader) more() (passedLong bool, err error) {
+	if r.dropped == 0 && len(r.unread) < MaxRecord {
+		return false, r.fill()
+	}
+	if r.decoder.format == "msgpack" {
+		return false, fmt.Errorf("%s: record %d is broken, or larger than %d MiB", r.origin, r.Line+1, MaxRecord>>20)
+	}
+	if r.dropped == 0 {
+		r.long = bytes.Clone(r.unread[:shownOfLong])
+	}
+	for {
+		if end := bytes.IndexByte(r.unread, '\n'); end >= 0 || r.ended {
+			r.Offset, r.dropped = r.Offset+r.dropped, 0
+			r.pass(end+1, 1)
+			return true, nil
+		}
+		r.dropped, r.unread = r.dropped+int64(len(r.unread)), nil
+		if err := r.fill(); err != nil {
+			return false, err
+		}
+	}
+}
+
+func (r *Reader) done() bool {
+	return r.Offset >= r.Stop || r.ended && len(r.unread) == 0 && r.dropped == 0
+}
+
+// Read decodes at most limit records, and emits at most one batch. It returns io.EOF at the end or at Stop.
+func (r *Reader) Read(limit int, emit func(*tuple.Batch), reject func(tuple.Reject)) error {
+	if err := r.Begin(); err != nil {
+		return err
+	}
+	for !r.done() {
+		if r.dropped == 0 {
+			from := r.Offset
+			if err := r.decodeBuffered(min(max(limit, 1), tuple.BatchRows), reject); err != nil {
+				return err
+			}
+			if r.Offset > from {
+				r.emit(emit)
+				return nil
+			}
+		}
+		if long, err := r.more(); err != nil {
+			return err
+		} else if long {
+			cause := fmt.Sprintf("the line is longer than %d MiB", MaxRecord>>20)
+			reject(tuple.Reject{Cause: cause, Origin: r.origin, Line: r.Line, Raw: r.long})
+			return nil
+		}
+	}
+	return io.EOF
+}
+
+func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
+	d, data := r.decoder, r.unread
+	d.Batch.Reset()
+	borrowing := d.format == "lines" && len(d.typed) == 0 && d.timeSlot < 0 && d.columns == 1
+	if borrowing {
+		d.Batch.Columns[0].Borrow(data)
+	}
+	used, line := 0, r.Line
+	for stop := int(min(r.Stop-r.Offset, int64(len(data)))); limit > 0 && used < stop; limit-- {
+		record, length, lines, err := r.cut(data[used:])
+		if err != nil && used == 0 {
+			return err
+		} else if length == 0 {
+			break
+		}
+		if borrowing {
+			d.Batch.Columns[0].AppendWord(tuple.String, tuple.Span(used, len(record)))
+			d.Batch.Len++
+		} else if err = d.Decode(record); err != nil && !errors.Is(err, errBlank) {
+			reject(tuple.Reject{Cause: err.Error(), Origin: r.origin, Line: line + 1, Raw: bytes.Clone(record)})
+		}
+		if err == nil && d.line >= 0 {
+			d.Batch.Columns[d.line].AppendWord(tuple.Int, uint64(line+1))
+		}
+		used, line = used+length, line+int64(lines)
+	}
+	if borrowing {
+		d.Batch.Columns[0].Data = data[:used:used]
+	}
+	r.pass(used, int(line-r.Line))
+	return nil
+}
+
+func (r *Reader) emit(emit func(*tuple.Batch)) {
+	d, b := r.decoder, &r.decoder.Batch
+	if b.Len == 0 {
+		return
+	}
+	if d.origin >= 0 {
+		b.Columns[d.origin].Repeat(tuple.OfString(r.origin), b.Len)
+	}
+	if d.timeSlot >= 0 {
+		r.Clock.Observe(b.Columns[d.eventTime].Words)
+	} else if d.eventTime >= 0 {
+		b.Columns[d.eventTime].Repeat(tuple.OfTime(r.Clock.Arrive()), b.Len)
+	}
+	emit(b)
+}
+
+// Skip moves to the first record that starts at or after an offset, or to the end, without decoding.
+func (r *Reader) Skip(offset int64) error {
+	if err := r.Begin(); err != nil {
+		return err
+	}
+	for r.Offset < offset && !r.done() {
+		var length, lines int
+		var err error
+		if r.dropped == 0 {
+			// Up to the first quote of a table, each line is a record.
+			plain := r.unread[:min(int64(len(r.unread)), offset-r.Offset)]
+			if r.decoder.tabular() {
+				plain, _, _ = bytes.Cut(plain, []byte(`"`))
+			}
+			if length = bytes.LastIndexByte(plain, '\n') + 1; length > 0 && r.decoder.format != "msgpack" {
+				lines = bytes.Count(plain, []byte("\n"))
+			} else {
+				_, length, lines, err = r.cut(r.unread)
+			}
+		}
+		if length > 0 {
+			r.pass(length, lines)
+		} else if err == nil {
+			_, err = r.more()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

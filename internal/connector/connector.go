@@ -117,8 +117,10 @@ type SinkEnv struct {
 	Context context.Context
 	Host    Host
 	// Shard is for a Single sink's own notes, in tables whose Part is 0. It is empty until the first epoch commits.
-	Shard  *state.Shard
-	Reject func(tuple.Reject)
+	Shard *state.Shard
+	// Started is as in SourceEnv.
+	Started time.Time
+	Reject  func(tuple.Reject)
 	// Waiting says why the sink cannot write at present; nil says that it can again.
 	Waiting func(cause error)
 }

@@ -112,7 +112,7 @@ func (r *Reader) pass(length, lines int) {
 // if that much is there, so that it is not scanned again after each small read.
 func (r *Reader) fill() error {
 	size := max(len(r.buffer), firstBuffer)
-	if size < usualBuffer && len(r.unread) == cap(r.unread) && r.unread != nil || 2*len(r.unread) > size {
+	if size < usualBuffer && cap(r.unread)-len(r.unread) < size/8 && r.unread != nil || 2*len(r.unread) > size {
 		size = min(4*size, MaxRecord)
 	}
 	if size > len(r.buffer) {
@@ -120,10 +120,15 @@ func (r *Reader) fill() error {
 	}
 	had := copy(r.buffer, r.unread)
 	room := r.buffer[:min(size, max(usualBuffer, 2*had))]
-	n, err := io.ReadAtLeast(r.in, room[had:], min(max(had, 1), len(room)-had))
-	r.unread = r.buffer[:had+n]
+	// io.ReadAtLeast would hide the difference between an end and a compressed file that is cut short.
+	var err error
+	for r.unread = room[:had]; err == nil && len(r.unread) < min(2*had+1, len(room)); {
+		var n int
+		n, err = r.in.Read(room[len(r.unread):])
+		r.unread = room[:len(r.unread)+n]
+	}
 	switch {
-	case n > 0 && (err == nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrWaiting)):
+	case err == nil, len(r.unread) > had && errors.Is(err, ErrWaiting):
 		return nil
 	case errors.Is(err, io.EOF):
 		r.ended = true

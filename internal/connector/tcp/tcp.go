@@ -1,0 +1,158 @@
+// Package tcp is the sink that sends JSON lines to a listener, at least once. It keeps each line until the other
+// host's kernel has acknowledged it, and a new connection starts with the whole lines that were kept.
+package tcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/format"
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// Sink holds the keys.
+type Sink struct {
+	Address string `key:"address" doc:"The listener's host:port." required:"true"`
+}
+
+const (
+	firstBackOff, longestBackOff = 10 * time.Millisecond, 2 * time.Second
+	dialTimeout                  = 5 * time.Second
+	// The kernel is asked what was acknowledged each time that this much more is kept.
+	forgetEvery = 256 << 10
+)
+
+// Needs implements connector.SinkConfig.
+func (*Sink) Needs() tuple.Needs { return format.Output{}.Needs() }
+
+// Bind implements connector.SinkConfig.
+func (c *Sink) Bind(in tuple.Stream, _ connector.Use) (*connector.SinkPlan, error) {
+	if _, port, err := net.SplitHostPort(c.Address); err != nil || port == "" {
+		return nil, &job.KeyError{Key: "address", Cause: fmt.Sprintf("%q is not an address", c.Address), Fix: "write host:port"}
+	}
+	return &connector.SinkPlan{Signature: c.Address, Open: func(env connector.SinkEnv) (connector.Sink, error) {
+		return &sender{Encoder: format.Output{}.NewEncoder(in.Schema, env.Reject), env: env, address: c.Address}, nil
+	}}, nil
+}
+
+type sender struct {
+	*format.Encoder
+	env     connector.SinkEnv
+	address string
+	conn    *net.TCPConn
+	unwatch func() bool
+	// kept starts with a whole line. The connection has taken the first sent bytes of it.
+	kept           []byte
+	sent, forgetAt int
+	backOff        time.Duration
+}
+
+func (s *sender) Write(output []byte) error {
+	s.kept = append(s.kept, output...)
+	return s.persist(func() error {
+		if err := s.send(); err != nil || len(s.kept) < s.forgetAt+forgetEvery {
+			return err
+		}
+		return s.forget()
+	})
+}
+
+func (s *sender) Sync() error {
+	return s.persist(func() error {
+		err := s.send()
+		for pause := time.Duration(0); err == nil && len(s.kept) > 0; pause = min(2*pause+50*time.Microsecond, firstBackOff) {
+			if err = s.sleep(pause); err == nil {
+				err = s.forget()
+			}
+		}
+		return err
+	})
+}
+
+// persist repeats a step, each time on a new connection, until it works or the task stops.
+func (s *sender) persist(step func() error) error {
+	for waited := false; ; waited = true {
+		err := step()
+		if err == nil {
+			if waited {
+				s.env.Waiting(nil)
+			}
+			return nil
+		}
+		s.Close()
+		s.env.Waiting(fmt.Errorf("cannot send to %s: %w", s.address, err))
+		s.backOff = min(max(2*s.backOff, firstBackOff), longestBackOff)
+		if err := s.sleep(s.backOff); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *sender) sleep(pause time.Duration) error {
+	if pause > 0 {
+		select {
+		case <-time.After(pause):
+		case <-s.env.Context.Done():
+		}
+	}
+	return s.env.Context.Err()
+}
+
+func (s *sender) send() error {
+	if s.sent == len(s.kept) {
+		return nil
+	}
+	if s.conn == nil {
+		conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(s.env.Context, "tcp", s.address)
+		if err != nil {
+			return err
+		}
+		s.conn, s.unwatch = conn.(*net.TCPConn), context.AfterFunc(s.env.Context, func() { conn.Close() })
+	}
+	n, err := s.conn.Write(s.kept[s.sent:])
+	s.sent += n
+	return err
+}
+
+// forget drops the lines that were acknowledged, and reports whether the connection has broken.
+func (s *sender) forget() error {
+	raw, err := s.conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var queued, broken int
+	var queueErr, brokenErr error
+	err = raw.Control(func(fd uintptr) {
+		queued, queueErr = unacknowledged(int(fd))
+		broken, brokenErr = syscall.GetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_ERROR)
+	})
+	if broken != 0 {
+		return syscall.Errno(broken)
+	}
+	if err = errors.Join(err, queueErr, brokenErr); err != nil {
+		return err
+	}
+	if safe := bytes.LastIndexByte(s.kept[:max(s.sent-queued, 0)], '\n') + 1; safe > 0 {
+		s.kept, s.sent, s.backOff = s.kept[:copy(s.kept, s.kept[safe:])], s.sent-safe, 0
+	}
+	s.forgetAt = len(s.kept)
+	return nil
+}
+
+func (s *sender) Close() error {
+	if s.conn == nil {
+		return nil
+	}
+	conn := s.conn
+	if s.conn, s.sent = nil, 0; !s.unwatch() {
+		return nil
+	}
+	return conn.Close()
+}

@@ -140,10 +140,10 @@ func (f *flink) counts(ctx context.Context) (counts, error) {
 	return counts{read: values["read"], rows: values["rows"]}, err
 }
 
-func (f *flink) commits(ctx context.Context) (int64, error) {
+func (f *flink) commits(ctx context.Context) (count int64, copied bool, err error) {
 	var checkpoints struct{ Counts struct{ Completed int64 } }
-	err := f.get(ctx, f.job+"/checkpoints", &checkpoints)
-	return checkpoints.Counts.Completed, err
+	err = f.get(ctx, f.job+"/checkpoints", &checkpoints)
+	return checkpoints.Counts.Completed, true, err
 }
 
 type flinkVertex struct {

@@ -66,7 +66,7 @@ func (st *stream) catchUp(ctx context.Context) error {
 func (st *stream) settle(ctx context.Context) error {
 	// The commit under way may have begun too early; the next holds everything, and the third follows its copying.
 	const commits = 3
-	before, err := st.system.commits(ctx)
+	before, _, err := st.system.commits(ctx)
 	if err != nil {
 		return err
 	}
@@ -74,9 +74,9 @@ func (st *stream) settle(ctx context.Context) error {
 		if err := sleep(ctx, 300*time.Millisecond); err != nil {
 			return err
 		}
-		now, err := st.system.commits(ctx)
-		if err == nil && now < before+commits {
-			err = fmt.Errorf("%d commits of %d", now-before, commits)
+		now, copied, err := st.system.commits(ctx)
+		if err == nil && (now < before+commits || !copied) {
+			err = fmt.Errorf("%d commits of %d; all copied: %t", now-before, commits, copied)
 		}
 		return err
 	})

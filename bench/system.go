@@ -16,8 +16,8 @@ type system interface {
 	counts(ctx context.Context) (counts, error)
 	// remove ends the job and forgets its state.
 	remove(ctx context.Context) error
-	// commits rises by one with each epoch or checkpoint.
-	commits(ctx context.Context) (int64, error)
+	// commits rises by one with each epoch or checkpoint, and says whether all state has all its copies.
+	commits(ctx context.Context) (count int64, copied bool, err error)
 	// scale returns once the keyed vertex runs as that many tasks.
 	scale(ctx context.Context, tasks int) error
 	// worker returns a process that runs a task of the keyed vertex and does not lead the cluster.

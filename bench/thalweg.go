@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/thalweg-io/thalweg/integration/lab"
+	"github.com/thalweg-io/thalweg/internal/client"
 )
 
 // thalweg is a cluster of agents on their defaults, driven through the command line.
@@ -53,12 +54,7 @@ func (t *thalweg) wait(ctx context.Context) error { return t.run(ctx, "wait", jo
 func (t *thalweg) remove(ctx context.Context) error { return t.run(ctx, "delete", jobName) }
 
 func (t *thalweg) counts(ctx context.Context) (counts, error) {
-	var status struct {
-		Vertices []struct {
-			Name    string
-			In, Out int64
-		}
-	}
+	var status client.Status
 	err := t.cluster.JSON(ctx, &status, "status", jobName)
 	var got counts
 	for _, vertex := range status.Vertices {
@@ -72,9 +68,10 @@ func (t *thalweg) counts(ctx context.Context) (counts, error) {
 	return got, err
 }
 
-func (t *thalweg) commits(ctx context.Context) (int64, error) {
-	status, err := t.cluster.Status(ctx, jobName)
-	return status.Epoch, err
+func (t *thalweg) commits(ctx context.Context) (count int64, copied bool, err error) {
+	var status client.Status
+	err = t.cluster.JSON(ctx, &status, "status", jobName)
+	return int64(status.Epoch), status.Copies.Short == 0 && status.Move == nil, err
 }
 
 // hosts lists the node of each keyed task.

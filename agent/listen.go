@@ -1,0 +1,45 @@
+package agent
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+)
+
+// listenAPI opens the API's port, which speaks plain HTTP only on loopback, and returns the URL to reach it at.
+func listenAPI(c Config, meshAddr string) (_ net.Listener, url string, err error) {
+	listener, err := net.Listen("tcp", c.API)
+	if err != nil {
+		return nil, "", fmt.Errorf("the API's port (--api %s): %w", c.API, err)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	if bound.IP.IsLoopback() && c.TLSCert == "" && c.TLSKey == "" {
+		return listener, "http://" + bound.String(), nil
+	}
+	settings, err := serverTLS(c)
+	if err != nil {
+		listener.Close()
+		return nil, "", err
+	}
+	host := bound.IP.String()
+	if bound.IP.IsUnspecified() {
+		host, _, _ = net.SplitHostPort(meshAddr)
+	}
+	return tls.NewListener(listener, settings), "https://" + net.JoinHostPort(host, strconv.Itoa(bound.Port)), nil
+}
+
+func serverTLS(c Config) (*tls.Config, error) {
+	if (c.TLSCert == "") != (c.TLSKey == "") {
+		return nil, errors.New("give both --tls-cert and --tls-key, or neither")
+	}
+	if c.TLSCert == "" {
+		return c.Key.ServerTLS()
+	}
+	certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate}}, nil
+}

@@ -18,6 +18,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/thalweg-io/thalweg/internal/durable"
 )
 
 const (
@@ -128,15 +130,7 @@ func createLog(path string) error {
 	if err := os.Rename(draft, path); err != nil {
 		return err
 	}
-	return errors.Join(syncFolder(filepath.Dir(path)), syncFolder(filepath.Dir(filepath.Dir(path))))
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return errors.Join(durable.SyncFolder(filepath.Dir(path)), durable.SyncFolder(filepath.Dir(filepath.Dir(path))))
 }
 
 // setAside renames the Raft folder, in place of the one last set aside.

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
+
+	"github.com/thalweg-io/thalweg/internal/durable"
 )
 
 const (
@@ -107,8 +109,5 @@ func (f *peerFile) write() error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(f.path+".new", text, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(f.path+".new", f.path)
+	return durable.Replace(f.path, text)
 }

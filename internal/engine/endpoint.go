@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -17,6 +18,8 @@ type endpoint struct {
 	task   atomic.Pointer[task]
 	// unbind stops the task's run from cancelling, or closing, the endpoint. It fails if that is under way.
 	unbind func() bool
+	// syncing counts the calls of Sync that are under way beside the loop.
+	syncing sync.WaitGroup
 }
 
 // takeEndpoint gives the task its predecessor's endpoint, or else a new one, which is yet to be opened.
@@ -57,7 +60,8 @@ func (e *endpoint) release(switched bool) {
 }
 
 func (e *endpoint) close() error {
-	defer e.cancel()
+	e.cancel()
+	e.syncing.Wait()
 	if e.Closer == nil {
 		return nil
 	}

@@ -18,7 +18,7 @@ func (l *loop) pass(b barrier) {
 			out.broadcast(message{kind: barrierMessage, barrier: b})
 		}
 	}
-	l.wait(l.syncSinks)
+	l.wait(l.send)
 	// A task that was told to stop may have dropped output, so its state must never be part of an epoch.
 	if l.owner.ctx.Err() != nil {
 		return
@@ -39,14 +39,30 @@ func (l *loop) pass(b barrier) {
 	l.owner.Keeper.Cut(chunks, b.kind)
 	l.cut, l.over = b.point, b.kind == cluster.Switch
 	ended, rejected := l.tasks[0].watermark == tuple.EndOfTime, l.rejected()
-	l.announce(func(m *milestones) { m.cut, m.endedAtCut, m.rejected, m.loads = b.point, ended, rejected, loads })
+	// A destination may take long to confirm what it has: only the acknowledgement waits for that, not the tuples.
+	sync := l.syncSinks()
+	l.owner.done.Go(func() {
+		if sync() {
+			l.announce(func(m *milestones) { m.cut, m.endedAtCut, m.rejected, m.loads = b.point, ended, rejected, loads })
+		}
+	})
 }
 
-func (l *loop) syncSinks() {
+// syncSinks returns what makes all output written so far safe. That must be called, on any goroutine.
+func (l *loop) syncSinks() func() (safe bool) {
+	var unsynced []*task
 	for _, t := range l.tasks {
-		if t.sink != nil {
-			t.sink.sync()
+		if t.sink != nil && t.sink.takeUnsynced() {
+			t.endpoint.syncing.Add(1)
+			unsynced = append(unsynced, t)
 		}
+	}
+	return func() bool {
+		for _, t := range unsynced {
+			t.fail(t.sink.sink.Sync())
+			t.endpoint.syncing.Done()
+		}
+		return l.owner.ctx.Err() == nil
 	}
 }
 

@@ -217,7 +217,7 @@ func (l *loop) noticeEnd() {
 		return
 	}
 	if l.owner.Keeper == nil {
-		l.syncSinks()
+		l.syncSinks()()
 		l.over = true
 	}
 	l.announce(func(m *milestones) { m.ended, m.rejected = true, max(m.rejected, l.rejectedWithoutEpochs()) })

@@ -28,7 +28,7 @@ type delivery struct {
 	unsynced  bool
 	end       int64
 	sealed    []sealedEpoch
-	// begun is set once this task has published, if only nothing.
+	// begun is set once this task has published or synced, if only nothing.
 	begun bool
 }
 
@@ -90,12 +90,13 @@ func (d *delivery) write() {
 	}
 }
 
-// sync makes what was written at once safe, before a barrier is acknowledged.
-func (d *delivery) sync() {
-	if d.write(); d.publisher == nil && (d.unsynced || !d.begun) {
-		d.task.fail(d.sink.Sync())
-		d.unsynced, d.begun = false, true
+// takeUnsynced reports whether output that was written at once must be synced before a barrier is acknowledged.
+func (d *delivery) takeUnsynced() bool {
+	if d.publisher != nil || !d.unsynced && d.begun {
+		return false
 	}
+	d.unsynced, d.begun = false, true
+	return true
 }
 
 func (d *delivery) store() {

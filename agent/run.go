@@ -1,0 +1,106 @@
+package agent
+
+import (
+	"context"
+	"io"
+	"runtime"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/compile"
+	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/engine"
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/migrate/protocol"
+	"github.com/thalweg-io/thalweg/policy"
+)
+
+// RunOptions describes a job that runs in this process alone.
+type RunOptions struct {
+	Job *job.Job
+	// DataDir, if set, keeps the job's epochs, so that the same command resumes it.
+	DataDir string
+	Stdin   io.Reader
+	Stdout  io.Writer
+	Reject  func(engine.Reject)
+	// Progress, if set, is shown each vertex's counts a few times a second.
+	Progress func(map[string]cluster.Flow)
+	// Interrupt is closed to end the job early: as if its input had ended or, with DataDir, to be resumed.
+	Interrupt <-chan struct{}
+}
+
+// RunResult is how a job that ran in this process ended.
+type RunResult struct {
+	Rejected            int64
+	Interrupted, Finite bool
+}
+
+const (
+	localNode        = "local"
+	progressInterval = 200 * time.Millisecond
+)
+
+// RunJob runs a job on one in-process node, until it ends.
+func RunJob(ctx context.Context, o RunOptions) (RunResult, error) {
+	// Every vertex is here, so a job written for a cluster runs as it is.
+	local := *o.Job
+	local.Vertices, local.Survive = append([]job.Vertex(nil), local.Vertices...), ""
+	for i := range local.Vertices {
+		local.Vertices[i].Node, local.Vertices[i].Domain = "", ""
+	}
+	o.Job = &local
+	graph, err := compile.Compile(o.Job, connector.OneProcess)
+	if err != nil {
+		return RunResult{}, err
+	}
+	result := RunResult{Finite: true}
+	for _, v := range graph.Vertices {
+		result.Finite = result.Finite && (v.Source == nil || v.Source.Out.Finite)
+	}
+	node := cluster.Node{Name: localNode, Cores: runtime.GOMAXPROCS(0), Status: cluster.Alive}
+	host := connector.Host{Files: connector.AllowAll(), Stdin: o.Stdin, Stdout: o.Stdout}
+	if o.DataDir != "" {
+		err = runWithEpochs(ctx, o, node, host, &result)
+	} else {
+		err = runInMemory(ctx, o, graph, node, host, &result)
+	}
+	return result, err
+}
+
+func runInMemory(
+	ctx context.Context, o RunOptions, graph *engine.Graph, node cluster.Node, host connector.Host, result *RunResult,
+) error {
+	unplaced, err := new(protocol.Job).Inherit(graph.Demands(), nil)
+	if err != nil {
+		return err
+	}
+	placement, err := policy.Place(policy.Snapshot{Nodes: []cluster.Node{node}}, graph.Demands(), unplaced.Placement, nil)
+	if err != nil {
+		return err
+	}
+	run := engine.Start(engine.Config{
+		Graph: graph, Placement: placement, Node: node.Name, Host: host, Started: time.Now(),
+		Cores: engine.NewCores(node.Cores), Rejected: o.Reject,
+	})
+	defer run.Stop()
+	ended := make(chan error, 1)
+	go func() { ended <- run.Wait() }()
+	ticker := time.NewTicker(progressInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case err := <-ended:
+			result.Rejected = run.Status().Rejected
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-o.Interrupt:
+			o.Interrupt, result.Interrupted = nil, true
+			run.EndInput()
+		case <-ticker.C:
+			if o.Progress != nil {
+				o.Progress(run.Status().Flows)
+			}
+		}
+	}
+}

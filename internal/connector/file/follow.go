@@ -144,7 +144,6 @@ func (f *follower) discover(now time.Time) error {
 			t.Path, t.rotated = path, time.Time{}
 		case compressed(path) || transcoded(f.layout, file):
 			err = fmt.Errorf("%s is compressed or UTF-16, and cannot be followed; write a path that leaves it out", path)
-		case info.Size() == 0:
 		case now.Sub(seen) < rotationTime && f.isCopy(file, info.Size()):
 			copies[inode] = seen
 		default:

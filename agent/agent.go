@@ -15,7 +15,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/thalweg-io/thalweg/agent/api"
 	"github.com/thalweg-io/thalweg/agent/leader"
@@ -241,24 +240,6 @@ func (a *Agent) ownAddr() string {
 		return a.config.Bind
 	}
 	return a.mesh.Addr()
-}
-
-// farewellPatience bounds the gossip that this node is leaving, which nobody acknowledges if all leave together.
-const farewellPatience = 500 * time.Millisecond
-
-func (a *Agent) closeMembership() {
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		if a.leaving.Load() {
-			_ = a.members.Leave() // at worst, peers see this node fail
-		}
-		a.members.Close()
-	}()
-	select {
-	case <-closed:
-	case <-time.After(farewellPatience):
-	}
 }
 
 // Self returns this node as its peers see it.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/thalweg-io/thalweg/consensus"
+	"github.com/thalweg-io/thalweg/internal/durable"
 )
 
 const (
@@ -88,16 +89,11 @@ func claim(dir, name string) error {
 	if remembered, err := readIdentity(dir); err != nil || remembered != "" {
 		return err
 	}
-	path := filepath.Join(dir, identityFile)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	text, err := json.Marshal(identity{dataDirVersion, name})
 	if err != nil {
 		return err
 	}
-	err = json.NewEncoder(file).Encode(identity{dataDirVersion, name})
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return durable.Replace(filepath.Join(dir, identityFile), text)
 }
 
 // Recover makes the stopped agent of a data folder the only voter of its cluster, and returns its name.

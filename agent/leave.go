@@ -7,6 +7,9 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/client"
@@ -18,6 +21,7 @@ const (
 	// electionPatience is how long a leaving node does without a leader before it takes the quorum for lost.
 	electionPatience = 3 * time.Second
 	transferPatience = time.Second
+	probePatience    = 250 * time.Millisecond
 	drainPoll        = 20 * time.Millisecond
 )
 
@@ -32,7 +36,7 @@ func (a *Agent) Leave(ctx context.Context) {
 	} else if a.holdsWork() {
 		log.Warn("exiting with work still here; its jobs go on from their last epoch when they can", "because", err)
 	}
-	if a.hopeless() != nil {
+	if !a.hasHeir() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), transferPatience)
@@ -57,8 +61,8 @@ func (a *Agent) drain(ctx context.Context) error {
 		return status, err
 	}
 	for answered := time.Now(); ; {
-		if err := a.hopeless(); err != nil {
-			return err
+		if !a.hasHeir() {
+			return errors.New("no other node takes work")
 		}
 		status, err := ask()
 		if err == nil && status.Drained && len(status.Remaining) == 0 {
@@ -69,7 +73,7 @@ func (a *Agent) drain(ctx context.Context) error {
 		}
 		if err == nil {
 			answered = time.Now()
-		} else if time.Since(answered) >= electionPatience || !a.holdsWork() {
+		} else if time.Since(answered) >= electionPatience || !a.holdsWork() || a.quorumExited(ctx) {
 			return fmt.Errorf("no leader answers: %w", err)
 		}
 		select {
@@ -80,26 +84,35 @@ func (a *Agent) drain(ctx context.Context) error {
 	}
 }
 
-// hopeless says why nothing can move off this node, if that is plain without a leader.
-// It is what lets all agents exit promptly when they are told to together.
-func (a *Agent) hopeless() error {
-	state, voters := a.log.State(), a.log.Voters()
-	heirs, gone := 0, 0
-	for _, member := range a.members.Members() {
-		switch {
-		case member.Status != cluster.Alive && slices.Contains(voters, member.Name):
-			gone++
-		case member.Status == cluster.Alive && member.Name != a.config.Name && !state.IsDrained(member.Name, member.Boot):
-			heirs++
-		}
+// hasHeir reports whether any other node could take this one's work. Once agents that were told to exit together
+// have each asked to be drained, none has.
+func (a *Agent) hasHeir() bool {
+	state := a.log.State()
+	return slices.ContainsFunc(a.members.Members(), func(m cluster.Node) bool {
+		return m.Status == cluster.Alive && m.Name != a.config.Name && !state.IsDrained(m.Name, m.Boot)
+	})
+}
+
+// quorumExited reports whether so many voters are gone that no election is worth waiting for.
+// A refused connection shows that seconds before gossip does.
+func (a *Agent) quorumExited(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	defer cancel()
+	voters := a.log.Voters()
+	var gone atomic.Int32
+	var probes sync.WaitGroup
+	for _, voter := range voters {
+		probes.Go(func() {
+			conn, err := a.dial(ctx, voter, transport.API)
+			if err == nil {
+				conn.Close()
+			} else if member, _ := a.members.Member(voter); member.Status != cluster.Alive || errors.Is(err, syscall.ECONNREFUSED) {
+				gone.Add(1)
+			}
+		})
 	}
-	switch {
-	case heirs == 0:
-		return errors.New("no other node takes work")
-	case gone > 0 && 2*gone >= len(voters):
-		return errors.New("too few voters are left for a quorum")
-	}
-	return nil
+	probes.Wait()
+	return 2*int(gone.Load()) >= len(voters)
 }
 
 // holdsWork reports whether any job has tasks or copies here, as far as this node knows.
@@ -110,4 +123,25 @@ func (a *Agent) holdsWork() bool {
 		}
 	}
 	return false
+}
+
+// closeMembership tells the peers if this node is leaving on purpose. That takes a few rounds of gossip, which are
+// not waited out if nobody stays to hear them.
+func (a *Agent) closeMembership() {
+	patience := 300 * time.Millisecond
+	if a.leaving.Load() && a.hasHeir() {
+		patience = 1500 * time.Millisecond
+	}
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		if a.leaving.Load() {
+			_ = a.members.Leave() // at worst, peers see this node fail
+		}
+		a.members.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(patience):
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -100,7 +101,7 @@ func (f *fake) set(change func()) {
 func (f *fake) record(call ...any) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.calls = append(f.calls, fmt.Sprint(call))
+	f.calls = append(f.calls, "["+strings.TrimSpace(fmt.Sprintln(call...))+"]")
 	return f.err
 }
 

@@ -124,7 +124,8 @@ func (a *API) forget(ctx context.Context, in *OfNode) (*struct{}, error) {
 	case err != nil:
 		return nil, err
 	}
-	if err := a.config.Log.Remove(ctx, in.Name); err != nil || !a.drained(in.Name) {
+	// No agent has the boot id 0, so this finds only a drain that a user asked for.
+	if err := a.config.Log.Remove(ctx, in.Name); err != nil || !a.config.Log.State().IsDrained(in.Name, 0) {
 		return nil, err
 	}
 	// Otherwise a new agent of that name would be born drained.

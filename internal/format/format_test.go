@@ -137,6 +137,16 @@ func TestTimeSpellings(t *testing.T) {
 	}
 }
 
+func TestPatternRefusesADayThatTheMonthLacks(t *testing.T) {
+	timing, _ := NewTiming(&Time{Format: "%d/%m/%Y %H:%M"})
+	r := timing.NewReader()
+	for text, valid := range map[string]bool{"31/02/2019 10:00": false, "1/3/2031 00:30": true, "29/02/2020 10:31": true} {
+		if _, err := r.Read(tuple.OfString(text)); (err == nil) != valid {
+			t.Errorf("%s gave %v", text, err)
+		}
+	}
+}
+
 func TestLiveClock(t *testing.T) {
 	timing, _ := NewTiming(&Time{Idle: new(job.Duration(time.Second))})
 	const day = 24 * 3600e6

@@ -91,12 +91,26 @@ func (r *TimeReader) Read(v tuple.Value) (int64, error) {
 	}
 	if len(text) == 0 || !bytes.Equal(text, r.last) {
 		moment, err := timefmt.ParseInLocation(string(text), r.pattern, r.zone)
-		if err != nil {
+		if err != nil || r.rolledOver(text, moment) {
 			return 0, fmt.Errorf("%s does not fit time.format %q", shown(v), r.pattern)
 		}
 		r.last, r.moment = append(r.last[:0], text...), moment.UnixMicro()
 	}
 	return r.moment, nil
+}
+
+// rolledOver reports whether the library took a day that its month lacks, such as 31 February, for one of the next
+// month. It did if writing 28 in that day's place changes the month.
+func (r *TimeReader) rolledOver(text []byte, moment time.Time) bool {
+	for i := 0; i < len(text) && moment.Day() <= 3 && !strings.Contains(r.pattern, "%s"); i++ {
+		if day := twoDigits(text, i); day >= 29 && day <= 31 {
+			other, err := timefmt.ParseInLocation(string(text[:i])+"28"+string(text[i+2:]), r.pattern, r.zone)
+			if err == nil && other.Day() == 28 && other.Month() != moment.Month() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (r *TimeReader) readUnix(v tuple.Value) (int64, error) {

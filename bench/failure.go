@@ -96,10 +96,12 @@ func failOnce(ctx context.Context, t *trial, s system, f fault, keys int64) erro
 	if err := st.settle(ctx); err != nil {
 		return err
 	}
+	t.logJob(ctx, s)
 	delay, err := st.worstDelay(ctx, func(context.Context) error { return f.strike(victim) })
 	if err != nil {
 		return err
 	}
+	t.logJob(ctx, s)
 	t.record("worst", milliseconds(delay))
 	return nil
 }

@@ -146,6 +146,16 @@ func (f *flink) commits(ctx context.Context) (count int64, copied bool, err erro
 	return checkpoints.Counts.Completed, true, err
 }
 
+func (f *flink) describe(ctx context.Context) string {
+	var checkpoints struct {
+		Counts struct{ Completed, Failed, Restored int }
+	}
+	if err := f.get(ctx, f.job+"/checkpoints", &checkpoints); err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("checkpoints %+v", checkpoints.Counts)
+}
+
 type flinkVertex struct {
 	ID, Name    string
 	Parallelism int

@@ -32,6 +32,7 @@ func handoff(keys int64) func(context.Context, *trial) error {
 			delay, err := st.worstDelay(ctx, change)
 			if err == nil {
 				t.record(figure, milliseconds(delay))
+				t.logJob(ctx, s)
 			}
 			return err
 		}
@@ -118,7 +119,7 @@ func farMove(ctx context.Context, t *trial) error {
 	return withoutReplay(ctx, ours, st, t.runs, func() error {
 		var pauses []time.Duration
 		for _, target := range []string{"yonder", "near"} {
-			extra, err := pauseOf(ctx, st, func(ctx context.Context) error { return ours.move(ctx, target) })
+			extra, err := pauseOf(ctx, t, st, func(ctx context.Context) error { return ours.move(ctx, target) })
 			if err != nil {
 				return err
 			}
@@ -130,7 +131,7 @@ func farMove(ctx context.Context, t *trial) error {
 }
 
 // pauseOf is the worst delay during a move, beyond the greater of the median delays before and after it.
-func pauseOf(ctx context.Context, st *stream, move func(context.Context) error) (time.Duration, error) {
+func pauseOf(ctx context.Context, t *trial, st *stream, move func(context.Context) error) (time.Duration, error) {
 	const steady = 300 * time.Millisecond
 	before, err := st.observe(ctx, pause(steady))
 	if err != nil {
@@ -144,6 +145,7 @@ func pauseOf(ctx context.Context, st *stream, move func(context.Context) error) 
 	if err != nil {
 		return 0, err
 	}
+	t.logf("delay %v before, %v at worst, %v after", quantile(before, 0.5), worst, quantile(after, 0.5))
 	return worst - max(quantile(before, 0.5), quantile(after, 0.5)), nil
 }
 

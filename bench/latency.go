@@ -34,6 +34,7 @@ func latency(workers int, job job) func(context.Context, *trial) error {
 			t.record("p50", milliseconds(quantile(delays, 0.5)))
 			t.record("p99", milliseconds(quantile(delays, 0.99)))
 		}
+		t.logJob(ctx, s)
 		return nil
 	}
 }

@@ -22,6 +22,8 @@ type system interface {
 	scale(ctx context.Context, tasks int) error
 	// worker returns a process that runs a task of the keyed vertex and does not lead the cluster.
 	worker(ctx context.Context) (*lab.Process, error)
+	// describe says where the tasks are and how the job has fared, for the log.
+	describe(ctx context.Context) string
 	processes() []*lab.Process
 	// stateDir holds all that the cluster stores.
 	stateDir() string

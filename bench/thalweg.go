@@ -74,6 +74,14 @@ func (t *thalweg) commits(ctx context.Context) (count int64, copied bool, err er
 	return int64(status.Epoch), status.Copies.Short == 0 && status.Move == nil, err
 }
 
+func (t *thalweg) describe(ctx context.Context) string {
+	status, err := t.cluster.Status(ctx, jobName)
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("epoch %d, attempt %d, tasks %v", status.Epoch, status.Attempt, status.Tasks)
+}
+
 // hosts lists the node of each keyed task.
 func (t *thalweg) hosts(ctx context.Context) ([]string, error) {
 	status, err := t.cluster.Status(ctx, jobName)

@@ -50,7 +50,7 @@ func throughput(w workload) func(context.Context, *trial) error {
 			warmUps = 2
 		}
 		for run := -warmUps; run < t.runs; run++ {
-			rate, err := unitsPerCPUSecond(ctx, s, w.kind, in)
+			rate, err := unitsPerCPUSecond(ctx, t, s, w.kind, in)
 			if err != nil {
 				return err
 			}
@@ -66,11 +66,12 @@ func throughput(w workload) func(context.Context, *trial) error {
 }
 
 // unitsPerCPUSecond times a job from its submission to its end, and checks the tuples that it counted.
-func unitsPerCPUSecond(ctx context.Context, s system, kind jobKind, in input) (float64, error) {
+func unitsPerCPUSecond(ctx context.Context, t *trial, s system, kind jobKind, in input) (float64, error) {
 	cpu, err := cpuDuring(s, func() error { return finish(ctx, s, job{kind: kind, input: in}) })
 	if err != nil {
 		return 0, err
 	}
+	t.logJob(ctx, s)
 	got, err := s.counts(ctx)
 	if err != nil {
 		return 0, err
@@ -142,7 +143,7 @@ func epochCost(ctx context.Context, t *trial) error {
 	for run := -1; run < t.runs; run++ {
 		var rates [2]float64
 		for i, s := range clusters {
-			if rates[i], err = unitsPerCPUSecond(ctx, s, wordsJob, in); err != nil {
+			if rates[i], err = unitsPerCPUSecond(ctx, t, s, wordsJob, in); err != nil {
 				return err
 			}
 		}

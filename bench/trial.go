@@ -31,6 +31,12 @@ func (t *trial) logf(format string, args ...any) {
 	}
 }
 
+func (t *trial) logJob(ctx context.Context, s system) {
+	if t.verbose {
+		t.logf("%s", s.describe(ctx))
+	}
+}
+
 // launch starts a cluster in a folder of its own.
 func (t *trial) launch(ctx context.Context, shape shape) (system, error) {
 	dir, err := os.MkdirTemp(t.dir, "cluster-")

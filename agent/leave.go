@@ -103,10 +103,10 @@ func (a *Agent) quorumExited(ctx context.Context) bool {
 	var probes sync.WaitGroup
 	for _, voter := range voters {
 		probes.Go(func() {
-			conn, err := a.dial(ctx, voter, transport.API)
-			if err == nil {
+			member, _ := a.members.Member(voter)
+			if conn, err := a.dial(ctx, voter, transport.API); err == nil {
 				conn.Close()
-			} else if member, _ := a.members.Member(voter); member.Status != cluster.Alive || errors.Is(err, syscall.ECONNREFUSED) {
+			} else if member.Status != cluster.Alive || errors.Is(err, syscall.ECONNREFUSED) {
 				gone.Add(1)
 			}
 		})

@@ -125,7 +125,7 @@ func (w *writer) restore() error {
 	if w.appends() && w.Tabular() && current != w.old {
 		// The file, not the shard, knows whether the header got out before a crash.
 		table := csv.NewReader(f)
-		table.Comma, table.LazyQuotes = rune(w.Output.Delimiter()), true
+		table.Comma, table.LazyQuotes = rune(w.Delimiter()), true
 		w.encoder.Header, _ = table.Read()
 	}
 	return nil

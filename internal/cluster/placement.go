@@ -28,6 +28,13 @@ type Demand struct {
 	Min, Max, Limit int
 	Node, Domain    string
 	IsSink          bool
+	// Feeds goes with Inputs. If it is missing, each input is shuffled unless Follows is set.
+	Feeds []Feed
+	Hints Hints
+	// Tries is how often a tuple is attempted; 0 means DefaultTries.
+	Tries int
+	// Commits is set for a sink whose output shows only once its epoch has committed.
+	Commits bool
 }
 
 // Layout is where one vertex runs.

@@ -1,0 +1,128 @@
+package cluster
+
+import "time"
+
+// Samples is what is known of a cluster's nodes and links. Anything may be missing: defaults then stand in.
+type Samples struct {
+	Nodes map[string]NodeSample
+	// DomainLinks joins two domains, or one to itself, and NodeLinks two nodes.
+	// A link holds both ways unless its reverse is listed.
+	DomainLinks, NodeLinks map[Link]LinkSample
+}
+
+// NodeSample is a node's capacity and health. Zero means unknown.
+type NodeSample struct {
+	// Cores may be a fraction under a CPU quota, and defaults to Node.Cores. CPU is how many of them are in use.
+	Cores, CPU float64
+	// Speed is relative to the core that costs are stated for.
+	Speed              float64
+	Memory, MemoryUsed int64
+	Disk, DiskFree     int64
+	// MemoryGrowth and DiskGrowth are the lasting trends of the bytes in use, per second.
+	MemoryGrowth, DiskGrowth float64
+	// Bandwidth is the most bytes a second that the node can send.
+	Bandwidth      float64
+	FailuresPerDay float64
+	// Flapping is set after several failures in a short time.
+	Flapping bool
+}
+
+// Link names the two ends of a link.
+type Link struct{ From, To string }
+
+// LinkSample is a link's quality. Zero means unknown.
+type LinkSample struct {
+	RTT time.Duration
+	// Bandwidth is in bytes a second.
+	Bandwidth      float64
+	FailuresPerDay float64
+}
+
+// Usage is the load that jobs put on one node.
+type Usage struct {
+	Cores  float64
+	Memory int64
+}
+
+// JobSample is what a running job has done lately, as averages over some seconds.
+type JobSample struct {
+	// Vertices goes by name.
+	Vertices map[string]VertexSample
+	// Recovery is the time from a failure to running again, and Commit that from a barrier to its commit.
+	Recovery, Commit time.Duration
+}
+
+// VertexSample is one vertex's part of a JobSample.
+type VertexSample struct {
+	// Tasks goes by index, and Inputs in the order of Demand.Inputs.
+	Tasks  []TaskSample
+	Inputs []EdgeSample
+	// Shards holds the tuples that each shard got, over any one period.
+	Shards []int64
+	// Offered is the tuples a second that arrive at a source, read or not, and Backlog those that wait there.
+	// Both are 0 if the source cannot tell.
+	Offered float64
+	Backlog int64
+}
+
+// TaskSample is one task's part of a JobSample.
+type TaskSample struct {
+	Node string
+	// In and Out are tuples a second. A source has only Out.
+	In, Out float64
+	// Busy, Blocked and Idle are parts of the time, from 0 to 1: at work, waiting for room downstream, and waiting
+	// for input. Tasks that run as one loop each count their own work as Busy, and share Blocked and Idle.
+	Busy, Blocked, Idle float64
+	// QueueWait is how long input waited for the task.
+	QueueWait  time.Duration
+	StateBytes int64
+}
+
+// EdgeSample is the traffic on one input of a vertex, per second and over all its tasks.
+type EdgeSample struct{ Tuples, Bytes float64 }
+
+// Hints stand in for a vertex's measurements. Zero means unknown.
+type Hints struct {
+	// Rate is a source's tuples a second. A source without one is taken to read flat out.
+	Rate float64
+	// Cost is the CPU time for a tuple, and Wait the time for which it holds its task without using the CPU.
+	Cost, Wait time.Duration
+	// Selectivity is outputs per input, and Bytes the size of an output.
+	Selectivity, Bytes float64
+}
+
+// Goals is what a job asks of the planner. Zero means the default.
+type Goals struct {
+	Policy string
+	// Deadline bounds the time from a source to visible output, for 99 tuples in 100.
+	Deadline time.Duration
+	// Reliability is the wanted probability that no shard loses every copy within an hour.
+	Reliability float64
+	// Home is the leader's domain when the job was submitted.
+	Home string
+}
+
+// Feed says how one input of a vertex arrives.
+type Feed struct {
+	// Shuffled inputs go from each task upstream to every task. Rejects are expected to be empty.
+	Shuffled, Rejects bool
+	// Single inputs go from each task upstream to one task, however many there are.
+	Single bool
+}
+
+// What stands in for a goal, a hint or a measurement that is missing.
+const (
+	DefaultPolicy      = "auto"
+	DefaultReliability = 0.9999
+	DefaultTries       = 3
+
+	DefaultCost       = 200 * time.Nanosecond
+	DefaultTupleBytes = 100
+	DefaultRecovery   = time.Second
+
+	DefaultFailuresPerDay = 0.01
+	DefaultLocalRTT       = 200 * time.Microsecond
+	DefaultRemoteRTT      = 50 * time.Millisecond
+	// DefaultBandwidth, which is 1 Gbit/s, prices transfers. Only a known bandwidth limits a plan.
+	DefaultBandwidth = 125e6
+)

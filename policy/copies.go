@@ -32,15 +32,15 @@ func (s Snapshot) spans(holders []string) bool {
 func Copies(s Snapshot, placements []cluster.Placement, held, wanted cluster.Copies) cluster.Copies {
 	want := cluster.Copies{}
 	for _, placement := range placements {
-		for id, owner := range placement.Shards {
-			if _, alive := s.node(owner); alive && !(s.Resting && s.Avoid[owner]) {
+		for id, owner := range Placed(placement).Shards {
+			if _, alive := s.node(owner); alive && (!s.Resting || !s.Avoid[owner] && !s.Full[owner]) {
 				want.Set(id, append(want.Of(id), owner))
 			}
 		}
 	}
 	// The last placement is the one that stays, so its owners' standbys are chosen first.
 	for _, placement := range slices.Backward(placements) {
-		for _, layout := range placement {
+		for _, layout := range Placed(placement) {
 			for shard, task := range layout.Owners {
 				id := cluster.ShardID{State: layout.State, Index: uint16(shard)}
 				want.Set(id, s.complete(want.Of(id), layout, int(task), held.Of(id), wanted.Of(id)))
@@ -50,43 +50,42 @@ func Copies(s Snapshot, placements []cluster.Placement, held, wanted cluster.Cop
 	return want
 }
 
+// complete adds nodes to a shard's owners. It turns to avoided nodes only if the others are not enough.
 func (s Snapshot) complete(chosen []string, layout cluster.Layout, task int, held, wanted []string) []string {
 	owner, _ := s.node(layout.Tasks[task])
-	for {
-		sound := slices.DeleteFunc(slices.Clone(chosen), func(name string) bool { return s.Full[name] || s.Avoid[name] })
-		if s.Enough(sound) {
-			return chosen
-		}
-		best, bestRank := "", -1
-		for _, n := range s.after(owner.Name, layout, task) {
-			if slices.Contains(chosen, n.Name) || s.Full[n.Name] {
-				continue
-			}
-			usable := slices.DeleteFunc(slices.Clone(chosen), func(name string) bool { return s.Full[name] })
-			if s.Avoid[n.Name] && s.Enough(usable) {
-				continue
-			}
-			rank := 0
-			for _, merit := range []bool{
-				!s.Avoid[n.Name],
-				s.SpanDomains && n.Domain != owner.Domain,
-				slices.Contains(wanted, n.Name),
-				slices.Contains(held, n.Name),
-				n.Domain == owner.Domain,
-			} {
-				if rank *= 2; merit {
-					rank++
+	ring := s.after(layout.Tasks[task], layout, task)
+	for _, choosy := range []bool{true, false} {
+		unfit := func(name string) bool { return s.Full[name] || choosy && s.Avoid[name] }
+		counted := slices.DeleteFunc(slices.Clone(chosen), unfit)
+		for !s.Enough(counted) {
+			best, bestRank := "", -1
+			for _, n := range ring {
+				spreads := s.SpanDomains && s.spans(append(slices.Clip(counted), n.Name))
+				if unfit(n.Name) || slices.Contains(chosen, n.Name) || len(counted) >= CopyCount && !spreads {
+					continue
+				}
+				r := rank(spreads, slices.Contains(wanted, n.Name), slices.Contains(held, n.Name), n.Domain == owner.Domain)
+				if r > bestRank {
+					best, bestRank = n.Name, r
 				}
 			}
-			if rank > bestRank {
-				best, bestRank = n.Name, rank
+			if best == "" {
+				break
 			}
+			chosen, counted = append(slices.Clip(chosen), best), append(counted, best)
 		}
-		if best == "" || len(chosen) > CopyCount+1 {
-			return chosen
-		}
-		chosen = append(slices.Clone(chosen), best)
 	}
+	return chosen
+}
+
+// rank scores merits so that each outweighs all those after it.
+func rank(merits ...bool) (score int) {
+	for _, merit := range merits {
+		if score *= 2; merit {
+			score++
+		}
+	}
+	return score
 }
 
 // after lists the nodes in a ring from the one after the owner, further round for each of its tasks,

@@ -12,7 +12,7 @@ const mostTasks = 16
 
 // Place completes a placement, round-robin. Tasks stay where they are if their node is still fit for them; the
 // others go where their shards' copies are. A vertex that reads another unshuffled goes with it, task by task,
-// so that the two run as one loop.
+// so that the two run as one loop. A vertex that is new gets its shards here.
 func Place(s Snapshot, demands []cluster.Demand, old cluster.Placement, holders cluster.Copies) (cluster.Placement, error) {
 	s.Holders = holders
 	placement := old.Clone()
@@ -27,7 +27,11 @@ func Place(s Snapshot, demands []cluster.Demand, old cluster.Placement, holders 
 		if demand.Follows {
 			leads, led = placement[demand.Inputs[0]].Tasks, old[demand.Inputs[0]].Tasks
 		}
-		if len(layout.Tasks) == 0 || !layout.Manual && (layout.Min != demand.Min || layout.Max != demand.Max) {
+		if len(layout.Owners) == 0 {
+			layout.Owners = make([]uint16, demand.Shards)
+		}
+		rebounded := !layout.Manual && (layout.Min != demand.Min || layout.Max != demand.Max)
+		if len(layout.Tasks) == 0 || len(layout.Tasks) > limit(demand, *layout) || rebounded {
 			resize(layout, taskCount(demand, *layout, nodes, len(leads)), nil)
 			layout.Min, layout.Max = demand.Min, demand.Max
 		}
@@ -46,6 +50,11 @@ func Place(s Snapshot, demands []cluster.Demand, old cluster.Placement, holders 
 		}
 	}
 	return placement, nil
+}
+
+// Placed returns the vertices that have been given tasks.
+func Placed(p cluster.Placement) cluster.Placement {
+	return slices.DeleteFunc(slices.Clone(p), func(l cluster.Layout) bool { return len(l.Tasks) == 0 })
 }
 
 // eligible lists the nodes that a vertex may run on.

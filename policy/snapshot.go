@@ -33,12 +33,23 @@ func (s Snapshot) node(name string) (cluster.Node, bool) {
 	return s.Nodes[at], true
 }
 
-// preferred narrows nodes to those that are not avoided, unless that leaves none.
+// preferred narrows nodes to those that are not avoided and then to those with room, unless that leaves none.
 func (s Snapshot) preferred(nodes []cluster.Node) []cluster.Node {
-	if good := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return s.Avoid[n.Name] }); len(good) > 0 {
-		return good
+	for _, unfit := range []map[string]bool{s.Avoid, s.Full} {
+		if fit := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return unfit[n.Name] }); len(fit) > 0 {
+			nodes = fit
+		}
 	}
 	return nodes
+}
+
+// SameNodes reports whether two snapshots offer the same nodes on the same terms.
+func (s Snapshot) SameNodes(other Snapshot) bool {
+	return s.SpanDomains == other.SpanDomains && s.Resting == other.Resting &&
+		slices.EqualFunc(s.Nodes, other.Nodes, func(a, b cluster.Node) bool {
+			return a.Name == b.Name && a.Domain == b.Domain &&
+				s.Avoid[a.Name] == other.Avoid[a.Name] && s.Full[a.Name] == other.Full[a.Name]
+		})
 }
 
 // Domains counts the domains that have a live node.

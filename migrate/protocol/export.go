@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/policy"
 )
 
 // export ends a savepoint that has been written or cannot be, and begins a scheduled one.
@@ -35,8 +36,9 @@ func (l *Leader) export(v View) *Command {
 // Export returns the command that has the committed epoch written to a URL, by the node that holds most of it.
 func (l *Leader) Export(v View, url string) (*Command, error) {
 	j := v.Job
-	unborn := false
-	for id := range j.Run.Placement.Shards {
+	placed := policy.Placed(j.Run.Placement)
+	unborn := len(placed) < len(j.Run.Placement)
+	for id := range placed.Shards {
 		unborn = unborn || len(j.Held.Of(id)) == 0
 	}
 	switch {

@@ -57,7 +57,7 @@ func (l *Leader) moveFailure(v View) string {
 		return problem
 	}
 	for _, node := range v.Job.Arrivals {
-		if cause := l.report(v, node).DiskError; cause != "" {
+		if cause := l.diskError(v, node); cause != "" {
 			return fmt.Sprintf("%s cannot write copies (%s)", node, cause)
 		}
 	}
@@ -77,17 +77,22 @@ func (l *Leader) copied(v View) (copied, moving int) {
 
 func (l *Leader) drain(v View) *Command {
 	j := v.Job
+	if !l.reached(v, l.drainAt) {
+		return nil
+	}
 	var draining []string
 	for _, node := range j.Run.Placement.Nodes() {
 		if v.Peers[node].Status == cluster.Draining {
 			draining = append(draining, node)
 		}
 	}
-	if len(draining) == 0 || j.Goal != Running || j.Export != nil || slices.ContainsFunc(j.Nodes(), v.unknown) {
+	if len(draining) == 0 || j.Goal != Running || j.Export != nil || v.unsure() {
 		return nil
 	}
-	placement, err := policy.Place(l.snapshot(v), j.Run.Program.Demands, j.Run.Placement, l.holders(v))
+	placement, err := policy.Place(l.cluster, j.Run.Program.Demands, j.Run.Placement, l.holders(v))
 	if err != nil || placement.Equal(j.Run.Placement) {
+		// What is pinned to the node stays for good, and planning is too dear to repeat after every report.
+		l.drainAt = v.Now.Add(answerPatience)
 		return nil
 	}
 	return v.move(j.Run.Program, placement, "drain "+strings.Join(draining, " and "))
@@ -96,7 +101,7 @@ func (l *Leader) drain(v View) *Command {
 // Draining says what of the job has yet to leave a draining node, and what cannot leave it.
 func (l *Leader) Draining(v View, node string) (remaining, stuck []string) {
 	j, snapshot := v.Job, l.snapshot(v)
-	placement, blocked := j.Run.Placement, j.Phase == Waiting
+	placement, blocked := j.Run.Placement, false
 	if j.Phase == Running {
 		next, err := policy.Place(snapshot, j.Run.Program.Demands, placement, l.holders(v))
 		if blocked = err != nil; !blocked {
@@ -156,13 +161,8 @@ func (l *Leader) Move(v View, replan Replan) (*Command, error) {
 
 func (v View) movable() error {
 	j := v.Job
-	for name := range v.Peers {
-		if v.unknown(name) {
-			return ErrBusy
-		}
-	}
 	switch {
-	case j.Phase == Pending || j.Move != nil || j.Export != nil || j.Closing != "":
+	case v.counting() || j.Phase == Pending || j.Move != nil || j.Export != nil || j.Closing != "":
 		return ErrBusy
 	case j.Phase != Running:
 		return fmt.Errorf("%s is %s, and only a running job can be moved", j.Name, j.Phase)

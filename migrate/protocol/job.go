@@ -88,7 +88,7 @@ type Program struct {
 type Run struct {
 	Generation uint32
 	Program    Program
-	// Placement has no Tasks for a vertex that is yet to be placed.
+	// Placement has no Tasks for a vertex that is yet to be placed and, unless it is being restored, no Owners.
 	Placement cluster.Placement
 	// Boots holds the boot id of each node with a task: an agent that has restarted must not start the run again.
 	Boots map[string]uint64

@@ -44,6 +44,19 @@ func (v View) unknown(node string) bool {
 	return exists && peer.Health == Unknown
 }
 
+// counting reports whether any node is still unknown.
+func (v View) counting() bool {
+	for _, peer := range v.Peers {
+		if peer.Health == Unknown {
+			return true
+		}
+	}
+	return false
+}
+
+// unsure reports whether a node that the job involves is still unknown.
+func (v View) unsure() bool { return v.counting() && slices.ContainsFunc(v.Job.Nodes(), v.unknown) }
+
 // Timing of the leader's decisions.
 const (
 	// EpochInterval is the default time between barriers.
@@ -58,6 +71,12 @@ const (
 	stuckCopy = 10 * time.Second
 	// Two breaks of a link within this time keep one of its ends out of the job for as long.
 	shunTime = time.Minute
+	// During a move, the next epoch waits this long for the nodes to answer the last commit.
+	answerPatience = 500 * time.Millisecond
+	// A move's run must have opened this long after the old one has ended.
+	switchPatience = 30 * time.Second
+	// A drain whose move was undone is tried again after this long.
+	drainPause = 3 * time.Second
 )
 
 // Leader decides the changes of one job's record. All that it remembers may be lost: a new one only takes longer.
@@ -68,20 +87,28 @@ type Leader struct {
 	Probe time.Time
 
 	// seen is the record that the times below belong to.
-	seen                      *Job
-	due, cutAt, halting, next time.Time
-	rounds                    int
-	wantsEpoch                bool
+	seen *Job
+	// due is when the next barrier is, cutAt when the last was passed everywhere, and idleAt when it committed.
+	due, cutAt, idleAt time.Time
+	// halting is when the user asked for a rest, drainAt when a drain is next planned, and next when to decide again.
+	halting, drainAt, next time.Time
+	rounds                 int
+	wantsEpoch             bool
 
-	breaks  map[[2]string]time.Time
-	shunned map[string]time.Time
+	breaks map[[2]string]time.Time
+	// shunned and full say until when a node is avoided, and until when its last disk error is believed.
+	shunned, full map[string]time.Time
+
+	// cluster is the snapshot of the decision under way, and planned what the copies were last found right for.
+	cluster policy.Snapshot
+	planned copyPlan
 }
 
 // NewLeader returns a leader that has heard nothing yet, and asks for a barrier at each interval.
 func NewLeader(interval time.Duration) *Leader {
 	return &Leader{
-		interval: interval,
-		reports:  map[string]Report{}, breaks: map[[2]string]time.Time{}, shunned: map[string]time.Time{},
+		interval: interval, reports: map[string]Report{},
+		breaks: map[[2]string]time.Time{}, shunned: map[string]time.Time{}, full: map[string]time.Time{},
 	}
 }
 
@@ -115,8 +142,8 @@ func (l *Leader) runReports(v View, run Run) func(func(string, RunReport) bool) 
 }
 
 func (l *Leader) all(v View, run Run, holds func(RunReport) bool) bool {
-	for _, r := range l.runReports(v, run) {
-		if !holds(r) {
+	for node := range run.Boots {
+		if !holds(l.report(v, node).run(run.Generation)) {
 			return false
 		}
 	}
@@ -127,7 +154,7 @@ func (l *Leader) all(v View, run Run, holds func(RunReport) bool) bool {
 // called again; it must also be called whenever a report, a node's health or the record changes.
 func (l *Leader) Decide(v View) (*Command, time.Time) {
 	l.notice(v)
-	l.next = v.Now.Add(EpochInterval)
+	l.next, l.cluster = v.Now.Add(EpochInterval), l.snapshot(v)
 	for _, step := range []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.epoch} {
 		if c := step(v); c != nil {
 			return v.Job.Stamp(*c, v.Now), v.Now
@@ -157,35 +184,63 @@ func (l *Leader) notice(v View) {
 	if old == nil || old.Attempt != j.Attempt {
 		l.due, l.Probe = v.Now.Add(firstEpoch), time.Time{}
 	}
-	if j.Barrier == nil {
+	if old == nil || old.Committed != j.Committed {
+		l.idleAt = v.Now
+	}
+	// A copy that has just been chosen gets its own time to answer.
+	if j.Barrier == nil || old != nil && old.Recopies != j.Recopies {
 		l.cutAt = time.Time{}
-	} else if old == nil || old.Barrier == nil || old.Barrier.Point != j.Barrier.Point {
+	}
+	if j.Barrier != nil && (old == nil || old.Barrier == nil || old.Barrier.Point != j.Barrier.Point) {
 		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(l.interval), time.Time{}, false
 		l.rounds++
+	}
+	if old != nil && old.Move != nil && j.Move == nil && j.Run.Generation != old.Move.Run.Generation {
+		l.drainAt = v.Now.Add(drainPause)
 	}
 	if j.Goal == Running || j.Phase != Running {
 		l.halting = time.Time{}
 	} else if l.halting.IsZero() {
 		l.halting = v.Now
 	}
+	for node, r := range l.reports {
+		if _, known := l.full[node]; r.DiskError == "" {
+			delete(l.full, node)
+		} else if !known || r.Version == j.Version {
+			l.full[node] = v.Now.Add(shunTime)
+		}
+	}
 	maps.DeleteFunc(l.shunned, func(_ string, until time.Time) bool { return until.Before(v.Now) })
+}
+
+// diskError is why a node cannot write copies. A node that has lost its part in the job reports no more, so its last
+// word counts only for a while, and only in that attempt: a user who has freed space and resumed must be believed.
+func (l *Leader) diskError(v View, node string) string {
+	if r := l.report(v, node); r.Attempt == v.Job.Attempt && v.Now.Before(l.full[node]) {
+		return r.DiskError
+	}
+	return ""
 }
 
 // snapshot is the cluster as the planner should see it for this job.
 func (l *Leader) snapshot(v View) policy.Snapshot {
 	s := policy.Snapshot{Avoid: map[string]bool{}, Full: map[string]bool{}, Turn: v.Job.Incarnation}
+	s.Nodes = make([]cluster.Node, 0, len(v.Peers))
 	domains := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(v.Peers)) {
 		peer := v.Peers[name]
 		domains[peer.Domain] = true
 		if peer.Health == Up {
 			s.Nodes = append(s.Nodes, peer.Node)
-			_, shunned := l.shunned[name]
-			s.Avoid[name] = shunned || peer.Status == cluster.Draining
-			s.Full[name] = l.report(v, name).DiskError != ""
+			if _, shunned := l.shunned[name]; shunned || peer.Status == cluster.Draining {
+				s.Avoid[name] = true
+			}
+			if l.diskError(v, name) != "" {
+				s.Full[name] = true
+			}
 		}
 	}
-	s.Resting = v.Job.Phase.AtRest()
+	s.Resting = v.Job.Phase != Running
 	survive := v.Job.Run.Program.Survive
 	s.SpanDomains = survive == "domain" || survive == "" && len(domains) >= 3
 	return s

@@ -29,9 +29,9 @@ func (l *Leader) steer(v View) *Command {
 	if !l.halting.IsZero() && l.reached(v, l.halting.Add(haltPatience)) {
 		return rest(j.Goal, "")
 	}
-	for _, node := range slices.Sorted(maps.Keys(l.reports)) {
-		if r := l.report(v, node); r.Problem != "" && r.Version == j.Version {
-			return rest(Paused, fmt.Sprintf("on %s, %s", node, r.Problem))
+	for _, node := range l.cluster.Nodes {
+		if r := l.report(v, node.Name); r.Problem != "" && r.Version == j.Version {
+			return rest(Paused, fmt.Sprintf("on %s, %s", node.Name, r.Problem))
 		}
 	}
 	if problem, fatal := l.problem(v, j.Run); problem != "" {
@@ -59,7 +59,7 @@ func (l *Leader) close(v View) *Command {
 		return nil
 	case j.Closing == Paused && j.Goal != Running:
 		return &Command{Rest: &Rest{Phase: j.Goal, Settled: true}}
-	case j.Closing == Paused && j.Move != nil:
+	case j.Closing == Paused && j.Move != nil && j.Move.Flush:
 		return j.ask(cluster.Switch)
 	}
 	return &Command{Rest: &Rest{Phase: j.Closing, Settled: true}}
@@ -78,6 +78,11 @@ func (l *Leader) problem(v View, run Run) (problem string, fatal bool) {
 func (l *Leader) failure(v View) string {
 	if cause := l.runFailure(v, v.Job.Run); cause != "" || !v.Job.Switching() {
 		return cause
+	}
+	// No data link joins an old owner to a new one, so nothing else would notice that the last delta is cut off.
+	opened := l.all(v, v.Job.Move.Run, func(r RunReport) bool { return r.Running })
+	if !opened && !l.cutAt.IsZero() && l.reached(v, l.cutAt.Add(switchPatience)) {
+		return fmt.Sprintf("the move's tasks did not take over within %s", switchPatience)
 	}
 	return l.moveFailure(v)
 }
@@ -151,23 +156,22 @@ func (l *Leader) noteBreak(v View, from, to string) {
 // start begins a new attempt, or says what the job is waiting for.
 func (l *Leader) start(v View, cause string) *Command {
 	j := v.Job
-	involved := j.Nodes()
-	if j.Attempt == 0 {
-		involved = slices.Collect(maps.Keys(v.Peers))
-	}
-	if slices.ContainsFunc(involved, v.unknown) {
+	if v.unsure() || j.Attempt == 0 && v.counting() {
 		return nil
 	}
 	if c, stuck := l.missingCopies(v); stuck {
 		return c
 	}
 	snapshot := l.snapshot(v)
-	snapshot.Resting = false
+	if snapshot.Resting = false; j.Phase.AtRest() {
+		// Whoever resumes a job may have freed space.
+		snapshot.Full = nil
+	}
 	placement, err := policy.Place(snapshot, j.Run.Program.Demands, j.Run.Placement, l.holders(v))
 	if err != nil {
 		return j.waitFor(err.Error())
 	}
-	if c, stuck := l.missingDomain(v, snapshot); stuck {
+	if c, stuck := l.missingDomain(v); stuck {
 		return c
 	}
 	if cause == "" && j.Phase == Waiting && j.Attempt > 0 {
@@ -184,28 +188,29 @@ func (j *Job) waitFor(cause string) *Command {
 	return rest(Waiting, cause)
 }
 
-func (l *Leader) missingDomain(v View, s policy.Snapshot) (c *Command, stuck bool) {
-	if v.Job.Run.Program.Survive != "domain" || s.Domains() >= 2 {
+func (l *Leader) missingDomain(v View) (c *Command, stuck bool) {
+	if v.Job.Run.Program.Survive != "domain" || l.cluster.Domains() >= 2 || v.counting() {
 		return nil, false
-	}
-	for name := range v.Peers {
-		if v.unknown(name) {
-			return nil, false
-		}
 	}
 	return v.Job.waitFor("survive: domain needs a live node in a second domain"), true
 }
 
 // missingCopies stops a job that has a shard with no intact copy in reach. It never starts such a shard empty.
 func (l *Leader) missingCopies(v View) (c *Command, stuck bool) {
-	holders := l.holders(v)
 	needed := map[string]bool{}
 	for i, layout := range v.Job.Run.Placement {
 		for shard := range layout.Owners {
 			id := cluster.ShardID{State: layout.State, Index: uint16(shard)}
 			held := v.Job.Held.Of(id)
-			if len(held) == 0 || len(holders.Of(id)) > 0 || slices.ContainsFunc(held, v.unknown) {
+			mayHold := func(node string) bool { return l.holds(v, id, node) || v.unknown(node) }
+			if len(held) == 0 || slices.ContainsFunc(held, mayHold) || slices.ContainsFunc(v.Job.Want.Of(id), mayHold) {
 				continue
+			}
+			// Only an answer to the present record is final.
+			if slices.ContainsFunc(v.Job.Recipients(id), func(node string) bool {
+				return v.up(node) && l.report(v, node).Version != v.Job.Version
+			}) {
+				return nil, true
 			}
 			away := slices.DeleteFunc(slices.Clone(held), v.up)
 			if len(away) == 0 {
@@ -229,20 +234,39 @@ func (l *Leader) checkCopies(v View) *Command {
 	if c, stuck := l.missingCopies(v); stuck {
 		return c
 	}
-	snapshot := l.snapshot(v)
-	if c, stuck := l.missingDomain(v, snapshot); stuck {
+	if c, stuck := l.missingDomain(v); stuck || len(l.cluster.Full) == 0 {
 		return c
 	}
+	return l.checkDisks(v)
+}
+
+// checkDisks acts if full disks leave too few copies, or keep a task from fetching its shards.
+func (l *Leader) checkDisks(v View) *Command {
 	var writable, causes []string
-	for _, node := range snapshot.Nodes {
-		if r := l.report(v, node.Name); r.DiskError != "" && r.Attempt == v.Job.Attempt {
-			causes = append(causes, fmt.Sprintf("%s cannot write copies (%s)", node.Name, r.DiskError))
+	for _, node := range l.cluster.Nodes {
+		if cause := l.diskError(v, node.Name); cause != "" {
+			causes = append(causes, fmt.Sprintf("%s cannot write copies (%s)", node.Name, cause))
 		} else {
 			writable = append(writable, node.Name)
 		}
 	}
-	if len(causes) == 0 || snapshot.Enough(writable) {
-		return nil
+	cause := strings.Join(causes, "; ")
+	pause := rest(Paused, cause+"; free space in the data folder or add a node, then resume")
+	if !l.cluster.Enough(writable) {
+		return pause
 	}
-	return rest(Paused, strings.Join(causes, "; ")+"; free space in the data folder or add a node, then resume")
+	for id, owner := range v.Job.Run.Placement.Shards {
+		opened := l.report(v, owner).run(v.Job.Run.Generation).Running
+		if opened || !l.cluster.Full[owner] || !l.filling(v, id, owner) {
+			continue
+		}
+		// A disk error is forgotten with its attempt, and the next must not come back to this node.
+		l.shunned[owner] = v.Now.Add(shunTime)
+		c := l.start(v, cause)
+		if c != nil && c.Start != nil && c.Start.Placement.Equal(v.Job.Run.Placement) {
+			return pause
+		}
+		return c
+	}
+	return nil
 }

@@ -70,7 +70,7 @@ func (j *Job) Inherit(demands []cluster.Demand, drop []string) (Inheritance, err
 			}
 		}
 		states++
-		result.Placement = append(result.Placement, cluster.Layout{State: states, Owners: make([]uint16, demand.Shards)})
+		result.Placement = append(result.Placement, cluster.Layout{State: states})
 		if demand.Shards > 0 {
 			result.Fates = append(result.Fates, Fate{Vertex: demand.Name, Action: "new"})
 		}

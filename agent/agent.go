@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/thalweg-io/thalweg/agent/api"
 	"github.com/thalweg-io/thalweg/agent/leader"
@@ -51,6 +52,7 @@ type Config struct {
 	// Each of these has a default, for which 0 stands. The limits are in bytes.
 	Cores                         int
 	MemoryLimit, UncommittedLimit int64
+	EpochInterval                 time.Duration
 
 	Logger *slog.Logger
 }
@@ -176,6 +178,7 @@ func (a *Agent) runTasks(sampler *monitor.Sampler) {
 func (a *Agent) lead() *leader.Leader {
 	l := leader.New(leader.Config{
 		Log: a.log, Members: a.members.Members, Setting: connector.Cluster, Files: a.config.Files, Dial: a.dial,
+		Name: a.config.Name, EpochInterval: a.config.EpochInterval,
 	})
 	term := func(ctx context.Context) {
 		a.leading.Store(true)

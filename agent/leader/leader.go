@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,6 +67,8 @@ type term struct {
 	mu      sync.Mutex
 	peers   map[string]*peer
 	drivers map[uint64]*driver
+	// logged is the index up to which events have been written to the agent's log.
+	logged uint64
 }
 
 // driver takes one job's decisions, one at a time.
@@ -85,6 +88,7 @@ func (l *Leader) Run(ctx context.Context) {
 	t := &term{Leader: l, ctx: ctx, began: time.Now(), peers: map[string]*peer{}, drivers: map[uint64]*driver{}}
 	// Each driver must exist before a node can report to it, and each peer before a driver takes it for dead.
 	t.mu.Lock()
+	t.logged = l.Log.State().Index
 	for _, job := range l.Log.State().Jobs {
 		t.drive(job)
 	}
@@ -165,16 +169,17 @@ func (t *term) view(d *driver) (protocol.View, bool) {
 
 // apply writes a command to the log, and has the nodes told.
 func (t *term) apply(ctx context.Context, c protocol.Command) error {
-	before := t.Log.State().Index
 	err := t.Log.Apply(ctx, c)
-	state := t.Log.State()
-	for _, event := range state.Events {
-		if event.Index > before && event.Job == c.Job {
-			slog.Info(event.Text, "job", event.Job)
-		}
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	state := t.Log.State()
+	unlogged, _ := slices.BinarySearchFunc(state.Events, t.logged+1, func(e protocol.Event, index uint64) int {
+		return cmp.Compare(e.Index, index)
+	})
+	for _, event := range state.Events[unlogged:] {
+		slog.Info(event.Text, "job", event.Job)
+	}
+	t.logged = state.Index
 	if job := state.Jobs[c.Job]; job != nil {
 		t.drive(job)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/thalweg-io/thalweg/agent"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/transport"
+	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
 
 // agentFlags is an agent's configuration as it is typed.
@@ -52,6 +53,7 @@ func (f *agentFlags) declare(flags *pflag.FlagSet) {
 	flags.Var((*byteSize)(&f.MemoryLimit), "memory", "the limit for state (default: 70% of the host's or cgroup's memory)")
 	f.UncommittedLimit = agent.DefaultUncommittedLimit
 	flags.Var((*byteSize)(&f.UncommittedLimit), "uncommitted-limit", "slow the sources when this much awaits a commit")
+	flags.DurationVar(&f.EpochInterval, "epoch-interval", protocol.EpochInterval, "the time between commits, while this agent leads")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", time.Minute, "how long to spend handing work over after SIGTERM")
 	shapeFlags(flags, &f.rtt, &f.bandwidth)
 	flags.StringVar(&f.logLevel, "log-level", "info", "the least `LEVEL` logged: debug, info, warn or error")

@@ -131,7 +131,8 @@ type Sink interface {
 	Encode(dst []byte, b *tuple.Batch) []byte
 	// Write sends encoded output on at once.
 	Write(output []byte) error
-	// Sync returns once all that was written or published is as safe as the destination can make it.
+	// Sync returns once all that was written or published before it is as safe as the destination can make it.
+	// It may run on another goroutine, beside later calls of Encode and Write.
 	Sync() error
 	Close() error
 }

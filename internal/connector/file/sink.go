@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -70,8 +71,10 @@ type writer struct {
 	// old is a copy of its note, and first is set if no earlier task can have made the file.
 	old   string
 	first bool
-	file  *os.File
-	end   int64
+	// opening is for Sync, which may run beside Write.
+	opening sync.Mutex
+	file    *os.File
+	end     int64
 }
 
 // identity changes when a file is emptied or replaced.
@@ -142,6 +145,8 @@ func (w *writer) Encode(dst []byte, b *tuple.Batch) []byte {
 
 // open readies the file for output that starts at an offset.
 func (w *writer) open(offset int64) (err error) {
+	w.opening.Lock()
+	defer w.opening.Unlock()
 	if w.file != nil {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 
@@ -46,34 +47,54 @@ type sender struct {
 	*format.Encoder
 	env     connector.SinkEnv
 	address string
+
+	// mu guards the rest. Sync lets go of it while it waits, since an acknowledgement may be delayed by 40 ms.
+	mu      sync.Mutex
 	conn    *net.TCPConn
 	unwatch func() bool
 	// kept starts with a whole line. The connection has taken the first sent bytes of it.
 	kept           []byte
 	sent, forgetAt int
 	backOff        time.Duration
+	// forgotten counts the bytes that came before kept.
+	forgotten int64
 }
 
 func (s *sender) Write(output []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.kept = append(s.kept, output...)
 	return s.persist(func() error {
-		if err := s.send(); err != nil || len(s.kept) < s.forgetAt+forgetEvery {
-			return err
+		if len(s.kept) < s.forgetAt+forgetEvery {
+			return s.send()
 		}
-		return s.forget()
+		return s.sendAndForget()
 	})
 }
 
 func (s *sender) Sync() error {
-	return s.persist(func() error {
-		err := s.send()
-		for pause := time.Duration(0); err == nil && len(s.kept) > 0; pause = min(2*pause+50*time.Microsecond, firstBackOff) {
-			if err = s.sleep(pause); err == nil {
-				err = s.forget()
-			}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	end := s.forgotten + int64(len(s.kept))
+	for pause := time.Duration(0); s.forgotten < end; pause = min(2*pause+50*time.Microsecond, firstBackOff) {
+		s.mu.Unlock()
+		err := s.sleep(pause)
+		s.mu.Lock()
+		if err == nil && s.forgotten < end {
+			err = s.persist(s.sendAndForget)
 		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sender) sendAndForget() error {
+	if err := s.send(); err != nil {
 		return err
-	})
+	}
+	return s.forget()
 }
 
 // persist repeats a step, each time on a new connection, until it works or the task stops.
@@ -141,6 +162,7 @@ func (s *sender) forget() error {
 	}
 	if safe := bytes.LastIndexByte(s.kept[:max(s.sent-queued, 0)], '\n') + 1; safe > 0 {
 		s.kept, s.sent, s.backOff = s.kept[:copy(s.kept, s.kept[safe:])], s.sent-safe, 0
+		s.forgotten += int64(safe)
 	}
 	s.forgetAt = len(s.kept)
 	return nil

@@ -204,6 +204,18 @@ func (w *world) lost() bool {
 	return false
 }
 
+// emptied reports whether every task that may leave a drained node has.
+func (w *world) emptied() bool {
+	run := w.job().Run
+	for i, layout := range run.Placement {
+		drained := func(name string) bool { return w.state.IsDrained(name, 0) }
+		if run.Program.Demands[i].Node == "" && slices.ContainsFunc(layout.Tasks, drained) {
+			return false
+		}
+	}
+	return true
+}
+
 // rebuilt reports whether every shard is on two disks, in two domains if need be, and on no drained node.
 func (w *world) rebuilt() bool {
 	j := w.job()

@@ -86,9 +86,6 @@ func (p *part) receive(chunks []chunk, switched cluster.Point) {
 // write syncs what has arrived, when the disk gets round to it.
 func (p *part) write() {
 	n, w := p.node, p.node.w
-	if n.full <= w.now && p.diskError != "" {
-		p.diskError, p.news = "", true
-	}
 	if len(p.unwritten) == 0 || n.stalled > w.now || w.chance(0.3) {
 		return
 	}
@@ -100,7 +97,7 @@ func (p *part) write() {
 	for _, c := range p.unwritten {
 		n.disk.add(c)
 	}
-	p.unwritten, p.news = p.unwritten[:0], true
+	p.unwritten, p.diskError, p.news = p.unwritten[:0], "", true
 }
 
 // fetch asks for the committed state of each shard that the node lacks. Each try goes to the next source.

@@ -63,6 +63,11 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 	layouts := []string{"x x", "x x x", "x x x x", "x x y", "x y z", "x x y y", "x x y y z"}
 	w := newWorld(seed, strings.Fields(layouts[seed%uint64(len(layouts))])...)
 	w.plant, w.log = planted, log
+	if w.chance(0.25) {
+		// Epochs then run back to back, as they do when each takes longer than the interval.
+		w.interval = tick
+		w.elect()
+	}
 	calm := w.IntN(4) == 0
 	survive, pin := "", ""
 	if w.nodes[len(w.nodes)-1].Domain != "x" && w.chance(0.5) {
@@ -72,17 +77,17 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 		pin = w.anyNode().Name
 	}
 	w.submit(program("out", survive, pin))
-	for range 1 + w.IntN(8) {
+	for range 1 + w.IntN(12) {
 		w.after(w.upTo(stormTime), func() { w.act(calm) })
 	}
 	if !calm {
-		w.loss = w.Float64() * 0.08
+		w.loss, w.ambush = w.Float64()*0.08, w.Float64()*0.3
 		for range 1 + w.IntN(6) {
 			w.after(w.upTo(stormTime), w.fail)
 		}
 	}
 	w.await(stormTime, never)
-	w.loss = 0
+	w.loss, w.ambush = 0, 0
 	w.settle(calm)
 	return w
 }
@@ -200,12 +205,12 @@ func (w *world) settle(calm bool) {
 	// A report from before the faults ended may still pause the job, so the user resumes it for a while.
 	committed, resumes := w.job().Committed, w.now+3*patience
 	w.resume()
-	require(w.await(45*time.Second, func() bool {
+	require(w.await(100*time.Second, func() bool {
 		j := w.job()
 		if w.now < resumes && !w.lost() {
 			w.resume()
 		}
-		if j.Phase == protocol.Running && j.Committed != committed && j.Move == nil {
+		if j.Phase == protocol.Running && j.Committed != committed && j.Move == nil && w.emptied() {
 			w.inputEnds = 0
 		}
 		return j.Phase == protocol.Finished || j.Phase.AtRest() && j.Goal == j.Phase && w.lost()
@@ -219,7 +224,9 @@ func (w *world) settle(calm bool) {
 		w.await(patience+heartbeat, never)
 		return w.state.Index == index
 	}), "the record keeps changing: %q", w.lastCommands())
-	require(len(w.transcript) < 100+int(w.now/time.Second)*8, "a command loop: %q", w.lastCommands())
+	epochs := func(line string) bool { return line == "barrier" || line == "commit" }
+	others := slices.DeleteFunc(slices.Clone(w.transcript), epochs)
+	require(len(others) < 120, "a command loop: %q", others[len(others)/2:])
 	if calm {
 		require(w.job().Attempt == 1, "the attempt rose without a fault")
 		require(!slices.Contains(w.transcript, "exported no copy can be read"), "a savepoint failed without a fault")

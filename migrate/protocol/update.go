@@ -53,8 +53,13 @@ func (j *Job) Inherit(demands []cluster.Demand, drop []string) (Inheritance, err
 		at := predecessor(olds, demands, demand)
 		if at >= 0 && !taken[at] {
 			taken[at] = true
+			// If the new name was another vertex's, dropping that one's state must not cost this one its own.
+			name := demand.Name
+			if named(olds, name) >= 0 {
+				name = olds[at].Name
+			}
 			why := mismatch(olds[at], demand)
-			if why == "" && slices.Contains(drop, demand.Name) {
+			if why == "" && slices.Contains(drop, name) {
 				why = "as asked"
 			}
 			if why == "" {
@@ -66,7 +71,7 @@ func (j *Job) Inherit(demands []cluster.Demand, drop []string) (Inheritance, err
 				continue
 			}
 			if precious(olds[at]) {
-				discard(demand.Name, why, demand.Name, olds[at].Name)
+				discard(name, why, name, olds[at].Name)
 			}
 		}
 		states++

@@ -29,6 +29,8 @@ type world struct {
 	nodes  []*node
 	// loss is the share of messages that are dropped, and as many again are repeated or very late.
 	loss float64
+	// ambush is the chance of a fault just after each step of a start, a move or a pause.
+	ambush float64
 	// cut says until when two ends cannot reach each other; the leader is the end after the last node.
 	cut [6][6]time.Duration
 
@@ -257,6 +259,9 @@ func (w *world) apply(c protocol.Command) error {
 		w.note("%s: %v held %v want %v", describe(c), j.Run.Placement, j.Held, j.Want)
 	}
 	w.checkRecord(old, w.job())
+	if (w.job().Move != nil || w.job().Closing != "" || c.Start != nil) && w.chance(w.ambush) {
+		w.after(w.upTo(4*tick), w.fail)
+	}
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (n *Node) serveControl(ctx context.Context, conn net.Conn) error {
 		if err := frames.Receive(&order); err != nil {
 			return err
 		}
-		n.obey(ctx, frames, order)
+		newLeader := n.obey(ctx, frames, first, order)
 		if n.Sample != nil && time.Since(sampled) >= time.Second {
 			sampled = time.Now()
 			answer.CPU, answer.Memory = n.Sample()
@@ -52,7 +52,7 @@ func (n *Node) serveControl(ctx context.Context, conn net.Conn) error {
 		if err := frames.Send(answer); err != nil {
 			return err
 		}
-		if first {
+		if newLeader {
 			for _, p := range n.allParts() {
 				p.repeatReport()
 			}

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net"
 	"slices"
@@ -182,60 +181,4 @@ func (p *part) receive(s shipment) {
 	committed := p.member.Job.Committed
 	p.unwritten = slices.DeleteFunc(p.unwritten, func(c state.Chunk) bool { return committed.After(c.Point) })
 	p.disk.Ring()
-}
-
-// The disk waits this long for the rest of an epoch's deltas, so that it syncs once for all of them.
-const gatherTime = 20 * time.Millisecond
-
-const diskRetry = 500 * time.Millisecond
-
-func (p *part) writeCopies() {
-	for p.disk.Wait(p.ctx, forever) {
-		for until := time.Now().Add(gatherTime); !p.gathered() && time.Now().Before(until); {
-			p.disk.Wait(p.ctx, time.Until(until))
-		}
-		p.mu.Lock()
-		chunks := p.unwritten
-		p.unwritten = nil
-		p.mu.Unlock()
-		if p.write(chunks) == nil || !pause(p.ctx, diskRetry) {
-			continue
-		}
-		p.mu.Lock()
-		if len(p.unwritten) == 0 || !p.unwritten[0].Point.After(chunks[len(chunks)-1].Point) {
-			p.unwritten = append(chunks, p.unwritten...)
-		}
-		p.mu.Unlock()
-		p.disk.Ring()
-	}
-}
-
-// gathered reports whether a delta is waiting for each shard that this node keeps, or there is nothing to write.
-func (p *part) gathered() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	kept := 0
-	for id := range p.member.Job.Run.Placement.Shards {
-		if p.member.Keeps(id) {
-			kept++
-		}
-	}
-	return len(p.unwritten) == 0 || len(p.unwritten) >= kept || p.ctx.Err() != nil
-}
-
-// write syncs chunks to the disk, and tells whoever waits for them.
-func (p *part) write(chunks []state.Chunk) error {
-	if len(chunks) == 0 {
-		return nil
-	}
-	err := p.store.Append(chunks...)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.diskError = ""; err != nil && !errors.Is(err, context.Canceled) {
-		p.diskError = err.Error()
-	}
-	p.changed.signal()
-	p.duties.Ring()
-	p.standbys.Ring()
-	return err
 }

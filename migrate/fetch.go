@@ -32,7 +32,11 @@ type wantedShard struct {
 }
 
 // A node that sends nothing for this long is given up on, and another is asked.
-const fetchPatience = 20 * time.Second
+// Waiting tasks give it less time to take the call.
+const (
+	fetchPatience  = 20 * time.Second
+	urgentPatience = 3 * time.Second
+)
 
 func (n *Node) serveFetch(ctx context.Context, conn net.Conn) error {
 	frames := transport.NewFrames(conn, FrameLimit)
@@ -79,12 +83,16 @@ func fetch(ctx context.Context, dial Dialer, node string, request fetchRequest, 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	silence := time.AfterFunc(fetchPatience, cancel)
+	if request.Urgent {
+		silence.Reset(urgentPatience)
+	}
 	defer silence.Stop()
 	conn, frames, err := open(ctx, dial, node, transport.Fetch, request)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	silence.Reset(fetchPatience)
 	for {
 		var s shipment
 		if err := frames.Receive(&s); errors.Is(err, io.EOF) {
@@ -179,8 +187,7 @@ func (p *part) fetchFrom(node string, member protocol.Member, request fetchReque
 		defer p.mu.Unlock()
 		_ = p.changed.until(ctx, &p.mu, func() bool {
 			j := p.member.Job
-			return j.Attempt != member.Job.Attempt || wanted && !j.Want.Has(id, node) || !wanted && j.Version > member.Job.Version &&
-				!j.Held.Has(id, node)
+			return j.Attempt != member.Job.Attempt || wanted && !j.Want.Has(id, node) || !slices.Contains(j.Recipients(id), node)
 		})
 		cancel()
 	})

@@ -101,13 +101,17 @@ func (n *Node) accept(ctx context.Context, service transport.Service, serve func
 }
 
 // obey takes an order's records, and drops the jobs that it says the node has no part in.
-func (n *Node) obey(ctx context.Context, from *transport.Frames, order Order) {
+// It reports whether the order's stream has become the one to report on.
+func (n *Node) obey(ctx context.Context, from *transport.Frames, first bool, order Order) (newLeader bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if order.Index < n.index {
-		return
+		return false
 	}
-	n.index, n.leader = order.Index, from
+	// A deposed leader's heartbeats may have the same index as its successor's, but they come on an older stream.
+	if first || order.Index > n.index {
+		newLeader, n.index, n.leader = n.leader != from, order.Index, from
+	}
 	for _, job := range order.Jobs {
 		if p := n.parts[job.Incarnation]; p != nil {
 			p.learn(job)
@@ -121,6 +125,7 @@ func (n *Node) obey(ctx context.Context, from *transport.Frames, order Order) {
 	if order.Complete {
 		n.keepOnly(order.Incarnations)
 	}
+	return newLeader
 }
 
 func (n *Node) jobDir(incarnation uint64) string {

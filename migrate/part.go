@@ -39,10 +39,11 @@ type part struct {
 	switchedAt time.Time
 
 	// cuts holds this node's deltas of the epoch in flight, in case they must be sent again.
-	cuts      []state.Chunk
-	couriers  map[string]*courier
-	unwritten []state.Chunk
-	diskError string
+	cuts     []state.Chunk
+	couriers map[string]*courier
+	// unwritten waits for the disk, and refused is what the disk last failed to take.
+	unwritten, refused []state.Chunk
+	diskError          string
 
 	problem  string
 	exported *protocol.Outcome
@@ -130,7 +131,7 @@ func (p *part) learn(job *protocol.Job) {
 		return
 	}
 	if job.Attempt != old.Attempt {
-		p.problem, p.diskError, p.runs.flows = "", "", nil
+		p.problem, p.diskError, p.refused, p.runs.flows = "", "", nil, nil
 	}
 	if job.Switching() {
 		p.hearSwitch(job.Barrier.Point)
@@ -164,8 +165,7 @@ func (p *part) attend() {
 	for i := range news.Runs {
 		news.Runs[i].Loads = nil
 	}
-	counting := len(report.Runs) > 0 && time.Since(p.reportedAt) >= reportInterval
-	due := counting || !reflect.DeepEqual(news, p.reported)
+	due := p.member.Job.Phase == protocol.Running && time.Since(p.reportedAt) >= reportInterval || !reflect.DeepEqual(news, p.reported)
 	if due {
 		p.reported, p.reportedAt = news, time.Now()
 	}

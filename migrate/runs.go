@@ -22,9 +22,6 @@ type runs struct {
 	active []*run
 	// flows holds the counts of the runs of this attempt that are over.
 	flows map[string]cluster.Flow
-	// graph is spec, compiled.
-	spec  []byte
-	graph *engine.Graph
 }
 
 // run is one generation's tasks on this node. It is also their engine.Keeper.
@@ -32,6 +29,7 @@ type run struct {
 	// Run is nil if the job would not compile here.
 	*engine.Run
 	refusal    error
+	spec       []byte
 	part       *part
 	attempt    uint32
 	generation uint32
@@ -87,24 +85,25 @@ func (p *part) stopRuns(except []protocol.Run) {
 	})
 }
 
+// compile shares the graph of a run with the same program, which lets the two share open sources and sinks.
 func (p *part) compile(spec []byte) (*engine.Graph, error) {
-	if !bytes.Equal(spec, p.runs.spec) {
-		decoded, err := job.Decode(spec)
-		if err != nil {
-			return nil, err
+	for _, r := range p.runs.active {
+		if r.Run != nil && bytes.Equal(r.spec, spec) {
+			return r.Graph, nil
 		}
-		graph, err := compile.Compile(decoded, p.node.Setting)
-		if err != nil {
-			return nil, err
-		}
-		p.runs.spec, p.runs.graph = spec, graph
 	}
-	return p.runs.graph, nil
+	decoded, err := job.Decode(spec)
+	if err != nil {
+		return nil, err
+	}
+	return compile.Compile(decoded, p.node.Setting)
 }
 
 func (p *part) startRun(plan protocol.Run) *run {
 	j, n := p.member.Job, p.node
-	r := &run{part: p, attempt: j.Attempt, generation: plan.Generation, arrivals: cluster.ShardSet{}}
+	r := &run{
+		part: p, spec: plan.Program.Spec, attempt: j.Attempt, generation: plan.Generation, arrivals: cluster.ShardSet{},
+	}
 	graph, err := p.compile(plan.Program.Spec)
 	if err != nil {
 		r.refusal = err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/state"
@@ -31,7 +32,20 @@ func (p *part) followExport() {
 	})
 }
 
+// A savepoint holds up folding and moves, so it is given up if one shard takes this long.
+const exportPatience = 2 * time.Minute
+
 func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	stalled := time.AfterFunc(exportPatience, cancel)
+	defer stalled.Stop()
+	p.busy.Go(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_ = p.changed.until(ctx, &p.mu, func() bool { return p.member.Job.Export == nil || p.member.Job.Export.ID != outcome.ID })
+		cancel()
+	})
 	root, err := savepoint.Open(j.Export.URL, p.node.Host.Files)
 	if err != nil {
 		return err
@@ -41,7 +55,7 @@ func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
 		place = root.Scheduled(j.Name, j.Export.Began)
 	}
 	outcome.URL = place.URL()
-	if err := place.Vacant(p.ctx); err != nil {
+	if err := place.Vacant(ctx); err != nil {
 		return err
 	}
 	manifest := savepoint.Manifest{Job: j.Name, Spec: j.Run.Program.Spec, Started: j.Started, Time: j.Export.Began}
@@ -49,13 +63,14 @@ func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
 		demand := j.Run.Program.Demands[i]
 		for index := range layout.Owners {
 			id := cluster.ShardID{State: layout.State, Index: uint16(index)}
-			shard, err := Load(p.ctx, p.node.Dial, p.view().Job, id, j.Export.Point)
+			shard, err := Load(ctx, p.node.Dial, p.view().Job, id, j.Export.Point)
 			if err != nil {
 				return fmt.Errorf("shard %d of %s: %w", index, demand.Name, err)
 			}
+			stalled.Reset(exportPatience)
 			base := shard.Fold(id).Data
 			outcome.Bytes += int64(len(base))
-			if err := place.WriteShard(p.ctx, demand.Name, index, base); err != nil {
+			if err := place.WriteShard(ctx, demand.Name, index, base); err != nil {
 				return err
 			}
 		}
@@ -65,11 +80,11 @@ func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
 			})
 		}
 	}
-	if err := place.Finish(p.ctx, manifest); err != nil {
+	if err := place.Finish(ctx, manifest); err != nil {
 		return err
 	}
 	if j.Export.Scheduled {
-		if err := root.Prune(p.ctx, j.Name, j.Run.Program.Savepoints.Keep); err != nil {
+		if err := root.Prune(ctx, j.Name, j.Run.Program.Savepoints.Keep); err != nil {
 			slog.Warn("cannot delete old savepoints", "job", j.Name, "cause", err)
 		}
 	}

@@ -41,6 +41,12 @@ func describe(j *protocol.Job, progress protocol.Progress, nodes []client.Node) 
 	if move := j.Move; move != nil {
 		status.Move = &client.Move{
 			ID: uint64(move.Run.Generation), Reason: move.Reason, Copied: progress.Copied, Moving: progress.Moving,
+			Phase: "catching-up",
+		}
+		if j.Switching() {
+			status.Move.Phase = "switching"
+		} else if progress.Copied < progress.Moving {
+			status.Move.Phase = "copying"
 		}
 	}
 	if j.Export != nil {

@@ -46,12 +46,13 @@ type Leader struct {
 	Config
 	term    atomic.Pointer[term]
 	members migrate.Bell
+	created time.Time
 }
 
 // New returns a leader that is not leading yet.
 func New(config Config) *Leader {
 	config.EpochInterval = cmp.Or(config.EpochInterval, protocol.EpochInterval)
-	return &Leader{Config: config, members: migrate.NewBell()}
+	return &Leader{Config: config, members: migrate.NewBell(), created: time.Now()}
 }
 
 // MembersChanged has the leader look at the cluster's members again.
@@ -86,23 +87,29 @@ type driver struct {
 // Run leads until ctx ends.
 func (l *Leader) Run(ctx context.Context) {
 	t := &term{Leader: l, ctx: ctx, began: time.Now(), peers: map[string]*peer{}, drivers: map[uint64]*driver{}}
-	// Each driver must exist before a node can report to it, and each peer before a driver takes it for dead.
-	t.mu.Lock()
 	t.logged = l.Log.State().Index
-	for _, job := range l.Log.State().Jobs {
-		t.drive(job)
-	}
-	t.followMembers()
-	t.mu.Unlock()
+	t.survey()
 	l.term.Store(t)
 	for l.members.Wait(ctx, time.Second) {
-		t.mu.Lock()
-		t.followMembers()
-		t.mu.Unlock()
+		t.survey()
 	}
 	l.term.CompareAndSwap(t, nil)
 	t.busy.Wait()
 }
+
+// survey starts a driver for each job and a stream to each member, under one lock: a driver must exist before
+// a node can report to it, and a peer before a driver takes it for dead.
+func (t *term) survey() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, job := range t.Log.State().Jobs {
+		t.drive(job)
+	}
+	t.followMembers()
+}
+
+// An agent that has just started may lead before gossip has told it of every node.
+const gossipPatience = 2 * time.Second
 
 // drive returns a job's driver, and starts it if need be.
 func (t *term) drive(job *protocol.Job) *driver {
@@ -163,6 +170,13 @@ func (t *term) view(d *driver) (protocol.View, bool) {
 			seen.Status = cluster.Draining
 		}
 		view.Peers[name] = seen
+	}
+	if time.Since(t.created) < gossipPatience {
+		for _, name := range job.Nodes() {
+			if t.peers[name] == nil {
+				view.Peers[name] = protocol.Peer{Node: cluster.Node{Name: name}}
+			}
+		}
 	}
 	return view, true
 }

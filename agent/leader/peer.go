@@ -36,6 +36,8 @@ type peer struct {
 	news, redial migrate.Bell
 	// sent is when the last order left, unanswered when the oldest that is still out did, and probed when one must.
 	sent, unanswered, probed time.Time
+	// dialled is when the node last had to be called anew.
+	dialled time.Time
 	// slowest is the longest recent round trip; it fades by a hundredth with each answer.
 	slowest time.Duration
 }
@@ -60,7 +62,7 @@ func (t *term) followMembers() {
 		}
 		ctx, cancel := context.WithCancel(t.ctx)
 		p := &peer{Peer: protocol.Peer{Node: node}, cancel: cancel, news: migrate.NewBell(), redial: migrate.NewBell()}
-		t.peers[node.Name] = p
+		t.peers[node.Name], p.dialled = p, time.Now()
 		patience := nearPatience
 		if node.Status != cluster.Alive {
 			p.Health = protocol.Down
@@ -84,14 +86,19 @@ func (t *term) attend(ctx context.Context, name string, p *peer, patience time.D
 	overdue := time.AfterFunc(patience, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if p.Health == protocol.Unknown {
+		if p.Answered.Before(p.dialled) {
 			t.setHealth(p, protocol.Down)
 		}
 	})
 	defer overdue.Stop()
 	for tries := 0; ctx.Err() == nil; tries++ {
+		// A stream may break while its node lives on, so that gets one more call before it counts as down.
 		if t.converse(ctx, name, p) {
-			tries = 0
+			t.mu.Lock()
+			tries, p.dialled = 0, time.Now()
+			overdue.Reset(leastPatience + 6*p.slowest)
+			t.mu.Unlock()
+			continue
 		}
 		t.mu.Lock()
 		t.setHealth(p, protocol.Down)

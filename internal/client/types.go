@@ -82,6 +82,7 @@ type Copies struct {
 type Move struct {
 	ID     uint64 `json:"id"`
 	Reason string `json:"reason"`
+	Phase  string `json:"phase" enum:"copying,catching-up,switching"`
 	Copied int    `json:"copied" doc:"Shards that are ready on their new node."`
 	Moving int    `json:"moving"`
 }

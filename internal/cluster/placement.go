@@ -65,11 +65,11 @@ func (p Placement) Nodes() []string {
 	return slices.Compact(nodes)
 }
 
-// Shards yields each shard with the node that writes it.
+// Shards yields each shard of a placed vertex with the node that writes it.
 func (p Placement) Shards(yield func(ShardID, string) bool) {
 	for _, layout := range p {
 		for shard := range layout.Owners {
-			if !yield(ShardID{layout.State, uint16(shard)}, layout.OwnerNode(shard)) {
+			if len(layout.Tasks) > 0 && !yield(ShardID{layout.State, uint16(shard)}, layout.OwnerNode(shard)) {
 				return
 			}
 		}

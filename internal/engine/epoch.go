@@ -37,7 +37,7 @@ func (l *loop) pass(b barrier) {
 		}
 	}
 	l.owner.Keeper.Cut(chunks, b.kind)
-	l.cut, l.over = b.point, b.kind == cluster.Switch
+	l.cut, l.halted, l.over = b.point, l.halted || b.kind == cluster.Halt, b.kind == cluster.Switch
 	ended, rejected := l.tasks[0].watermark == tuple.EndOfTime, l.rejected()
 	// A destination may take long to confirm what it has: only the acknowledgement waits for that, not the tuples.
 	sync := l.syncSinks()

@@ -34,9 +34,10 @@ type loop struct {
 	alarm    *alarm
 	pace     pace
 
-	computing, over bool
-	cut, committed  cluster.Point
-	ended           chan struct{}
+	// halted is set after a Halt barrier, when nothing more may be emitted, and over when the loop is to end.
+	computing, halted, over bool
+	cut, committed          cluster.Point
+	ended                   chan struct{}
 	// untidy lists the shards to look at for garbage, one between turns.
 	untidy      []*state.Shard
 	nextMeasure time.Time

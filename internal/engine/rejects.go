@@ -67,9 +67,9 @@ func (r *rejecting) emit() {
 }
 
 // flush emits the rejects so far, and returns when it should next be called.
-func (r *rejecting) flush() time.Time {
+func (r *rejecting) flush(halted bool) time.Time {
 	r.emit()
-	if !r.timed || r.clock == tuple.EndOfTime {
+	if !r.timed || halted || r.clock == tuple.EndOfTime {
 		return never
 	}
 	if now := time.Now().UnixMicro(); now >= r.clock+rejectClock.Microseconds() {

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -22,9 +21,9 @@ type reading struct {
 	next  time.Time
 	woken atomic.Bool
 	// watermark is the source's newest, which is passed on at nextWatermark.
-	watermark          int64
-	nextWatermark      time.Time
-	idle, held, halted bool
+	watermark     int64
+	nextWatermark time.Time
+	idle, held    bool
 }
 
 func (t *task) openSource() error {
@@ -77,7 +76,7 @@ func (r *reading) setIdle(idle bool) {
 	}
 }
 
-func (r *reading) finished() bool { return r.halted || r.watermark == tuple.EndOfTime }
+func (r *reading) finished() bool { return r.loop.halted || r.watermark == tuple.EndOfTime }
 
 func (r *reading) hasNews() bool {
 	run := r.loop.owner
@@ -134,6 +133,5 @@ func (r *reading) startBarrier(b barrier) {
 			shard.Watermark = tuple.EndOfTime
 		}
 	}
-	r.halted = r.halted || b.kind == cluster.Halt
 	r.loop.pass(b)
 }

@@ -213,7 +213,7 @@ func (t *task) flush(all bool) time.Time {
 	if flusher, holds := t.operator.(operator.Flusher); holds {
 		flusher.Flush()
 	}
-	next := t.rejects.flush()
+	next := t.rejects.flush(t.loop.halted)
 	for _, out := range t.outlets {
 		out.flush(all)
 	}

@@ -69,7 +69,7 @@ func (x *index) resize(keys int) {
 		x.multiplier = rand.Uint32() | 1
 	}
 	old, width := x.slots, max(2, bits.Len(uint(keys*8/5)))
-	x.slots, x.shift = make([]slot, 1<<width), uint8(32-width)
+	x.slots, x.shift = allocate[slot](1<<width), uint8(32-width)
 	for _, s := range old {
 		if s != 0 {
 			x.insert(s)

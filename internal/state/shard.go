@@ -127,7 +127,7 @@ func (s *Shard) Commit(point cluster.Point) {
 	}
 }
 
-// Tidy frees the memory of replaced entries, and reports whether there was enough of it to be worth the work.
+// Tidy frees the memory of replaced entries and makes room for new ones, and reports whether either was due.
 func (s *Shard) Tidy() (worked bool) {
 	if s.committed != s.cut {
 		return false
@@ -135,6 +135,9 @@ func (s *Shard) Tidy() (worked bool) {
 	for _, t := range s.tables {
 		if t.cut > 0 && t.wasteful() {
 			t.compact()
+			worked = true
+		} else if t.cramped() {
+			t.grow(0)
 			worked = true
 		}
 	}

@@ -222,7 +222,7 @@ func (t *Table) reserve(n int) {
 	if len(t.log)+n >= absent {
 		panic(ErrTableFull)
 	}
-	t.log = append(make([]byte, 0, len(t.log)+n+len(t.log)/2), t.log...)
+	t.grow(n)
 }
 
 // link points the index at an entry that is already in the log.
@@ -308,7 +308,7 @@ func (t *Table) compact() {
 
 func (t *Table) dropGarbage() {
 	live := len(t.log) - t.garbage
-	log := make([]byte, 0, live+live/4)
+	log := allocate[byte](live + live/4)[:0]
 	for i, s := range t.index.slots {
 		if s != 0 {
 			_, _, end := t.entry(s.at())

@@ -267,7 +267,8 @@ func (j *Job) commit(c Command) []Event {
 
 func (j *Job) endExport(c Command) []Event {
 	export := j.Export
-	j.Export = nil
+	// A schedule counts from here, or slow savepoints would leave no time for moves.
+	j.Export, j.Exported = nil, c.At
 	event := Event{
 		Kind: Saved, Text: fmt.Sprintf("epoch %d saved to %s", export.Point.Epoch, c.Report.URL),
 		Subject: export.ID, Bytes: c.Report.Bytes, Duration: c.At.Sub(export.Began),

@@ -71,7 +71,7 @@ type Job struct {
 	// Restore is where shards that have never committed take their state from.
 	Restore *Restore
 	Export  *Export
-	// Exported is when the last savepoint was begun.
+	// Exported is when the last savepoint began or ended.
 	Exported time.Time
 }
 

@@ -1,0 +1,26 @@
+package state
+
+import "unsafe"
+
+// Below this size a table is quick to copy, and too small for huge pages.
+const largeTable = 2 << 20
+
+// allocate returns n zeroed elements. Large tables ask for huge pages, which make them quicker to fill and to probe,
+// and let a killed process free them, and so close its sockets, much sooner.
+func allocate[T byte | slot](n int) []T {
+	memory := make([]T, n)
+	if size := n * int(unsafe.Sizeof(T(0))); size >= largeTable {
+		adviseHugePages(unsafe.Slice((*byte)(unsafe.Pointer(&memory[0])), size))
+	}
+	return memory
+}
+
+// cramped reports whether a large table will soon have to be copied to grow. A vertex's shards fill at one pace,
+// so left to themselves they would all do that within one batch.
+func (t *Table) cramped() bool {
+	return len(t.log) >= largeTable/8 && cap(t.log)-len(t.log) < len(t.log)/16
+}
+
+func (t *Table) grow(more int) {
+	t.log = append(allocate[byte](len(t.log) + len(t.log)/2 + more + more/4)[:0], t.log...)
+}

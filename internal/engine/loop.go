@@ -133,6 +133,13 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
 func (l *loop) sleep(d time.Duration) {
 	// A wake-up may have been used up while the loop waited for credit.
 	if l.hasNews() {

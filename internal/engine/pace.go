@@ -44,3 +44,29 @@ func (p *pace) batch(most int) int {
 	p.lastLength = min(p.within(turn), 4*p.lastLength+1, most)
 	return p.lastLength
 }
+
+// Waking every node on a path costs tens of microseconds of CPU. A source whose tuples come closer together than
+// brisk therefore gathers them, as a network card moderates its interrupts: for gatherRows, or at most gatherTime.
+const (
+	brisk      = 150 * time.Microsecond
+	gatherRows = 40
+	gatherTime = time.Millisecond
+)
+
+// moderation measures the gap between a source's tuples.
+type moderation struct {
+	since time.Time
+	rows  int
+	gap   time.Duration
+}
+
+// soonest is when a source that has just caught up should be read again.
+func (m *moderation) soonest(now time.Time) time.Time {
+	if span := now.Sub(m.since); span >= 20*time.Millisecond {
+		m.since, m.rows, m.gap = now, 0, span/time.Duration(m.rows+1)
+	}
+	if m.gap >= brisk {
+		return now
+	}
+	return now.Add(min(gatherRows*m.gap, gatherTime))
+}

@@ -18,8 +18,9 @@ type reading struct {
 	loop   *loop
 	source connector.Source
 	// next is when the source wants to be read again, unless it sets woken first.
-	next  time.Time
-	woken atomic.Bool
+	next       time.Time
+	woken      atomic.Bool
+	moderation moderation
 	// watermark is the source's newest, which is passed on at nextWatermark.
 	watermark     int64
 	nextWatermark time.Time
@@ -66,6 +67,7 @@ func (r *reading) wake() {
 func (r *reading) emit(b *tuple.Batch) {
 	r.setIdle(false)
 	r.loop.pace.rows += b.Len
+	r.moderation.rows += b.Len
 	r.loop.tasks[0].emit(b)
 }
 
@@ -102,7 +104,9 @@ func (r *reading) read(now time.Time) time.Time {
 				head.fail(err)
 				return never
 			}
-			r.watermark, r.next = max(r.watermark, progress.Watermark), progress.Next
+			if r.watermark, r.next = max(r.watermark, progress.Watermark), progress.Next; !r.next.IsZero() {
+				r.next = later(r.next, r.moderation.soonest(now))
+			}
 			if progress.Idle != r.idle {
 				r.setIdle(false)
 				head.advance(r.watermark)

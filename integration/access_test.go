@@ -65,7 +65,8 @@ func testAllowPath(t *testing.T, r *rig) {
 	must(t, os.Symlink(outside, r.Dir+"/folder-link"))
 	must(t, os.Symlink(private, r.Dir+"/file-link"))
 	must(t, os.Symlink(outside+"/new.json", r.Dir+"/dangling-link"))
-	up := "../" + filepath.Base(outside)
+	up, err := filepath.Rel(r.Dir, outside)
+	must(t, err)
 	copyFile := func(name, from, to string) error {
 		err := r.try("submit", writeJob(t, fmt.Sprintf(`{name: %s,
   sources: {in: {type: file, path: "%s/%s", format: lines, shared: true}},

@@ -53,7 +53,7 @@ func TestOneFullDiskIsWorkedAround(t *testing.T) {
 }
 
 func TestFullDisksPauseOnlyTheJobThatFillsThem(t *testing.T) {
-	r := startOnSmallDisks(t, "6m")
+	r := startOnSmallDisks(t, "12m") // of which Raft reserves 8
 	j := r.begin("modest", workload{})
 	h := r.startHog()
 	r.awaitState("hog", client.Paused, "no space left", "free space")

@@ -142,7 +142,11 @@ func interruptEachPhase(t *testing.T, choose func(leader, owner, target *lab.Nod
 			r.shunned = r.awake(leader)
 			ticket, err := r.api(leader).Migrate(patient(t), j.name, "totals", client.Migration{To: target.Name, Task: &task})
 			must(t, err)
-			j.awaitPhase(phase)
+			s := j.awaitStatus(j.name, "to be "+phase, func(s client.Status) bool { return s.Move == nil || s.Move.Phase == phase })
+			if s.Move == nil {
+				t.Fatalf("the move ended before it was seen %s", phase)
+			}
+			time.Sleep(75 * time.Millisecond) // so that the phase's first messages have crossed
 			r.kill(victim)
 			r.shunned = nil
 
@@ -160,19 +164,4 @@ func interruptEachPhase(t *testing.T, choose func(leader, owner, target *lab.Nod
 			j.end(atLeastOnce)
 		})
 	}
-}
-
-func (j *trial) awaitPhase(phase string) {
-	j.t.Helper()
-	var caughtUp uint64
-	s := j.awaitStatus(j.name, "to be "+phase, func(s client.Status) bool {
-		if s.Move != nil && s.Move.Copied == s.Move.Moving && caughtUp == 0 {
-			caughtUp = s.Epoch
-		}
-		return s.Move == nil || phase == "copying" || caughtUp > 0 && (phase == "catching-up" || s.Epoch >= caughtUp+2)
-	})
-	if s.Move == nil {
-		j.t.Fatalf("the move ended before it was seen %s", phase)
-	}
-	time.Sleep(50 * time.Millisecond)
 }

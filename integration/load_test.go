@@ -101,7 +101,7 @@ func TestReceiverRestartsWhileItsQueueIsFull(t *testing.T) {
 	t.Parallel()
 	const count = 750 * windowSize
 	r := startRig(t, plain(3))
-	j := r.prepare("jammed", workload{count: count, flatOut: true, pins: map[string]string{"numbers": "node: n1", "live": "node: n3"}})
+	j := r.prepare("jammed", workload{count: count, flatOut: true, pins: map[string]string{"numbers": "node: n1", "live": "node: n3, parallelism: 1"}})
 	resume := j.live.stall(t)
 	j.submit()
 	if read := awaitStandstill(t, "the source", func() int64 { return emitted(j.now(), "numbers") }); read >= count {

@@ -66,13 +66,14 @@ func TestRecoverRevivesALostQuorum(t *testing.T) {
 
 func TestWithoutQuorumTuplesFlowUpToTheLimit(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, plain(3), "--uncommitted-limit", "256KiB")
-	j := r.begin("minority", workload{pin: "node: n1"})
+	r := startRig(t, plain(3), "--uncommitted-limit", "1MiB")
+	j := r.begin("minority", workload{pin: "node: n1", rate: 10000})
 	r.kill(r.Nodes[1:]...)
 	lostAt := j.due()
 
 	heldAt := awaitStandstill(t, "the tcp sink", j.live.lines.Load)
-	if heldAt < lostAt+rate {
+	// A MiB is some 23,000 rows, of which an epoch's may date from before.
+	if passed := heldAt - lostAt; passed < 5000 || passed > 60000 {
 		t.Fatalf("the quorum was lost at seq %d, and the tcp sink stopped at %d", lostAt, heldAt)
 	}
 	if at := published(j.totals); at > lostAt {

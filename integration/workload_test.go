@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -29,8 +30,8 @@ var vertices = []string{"numbers", "keyed", "totals", "windows", "totals-file", 
 // A workload is the job that most tests run. Every row of it depends on all the earlier ones of its key, so state
 // that is lost or applied twice shows. It is endless by default, so that it cannot finish ahead of a test's faults.
 type workload struct {
-	count   int64
-	flatOut bool
+	count, rate int64
+	flatOut     bool
 	// header holds more top-level keys. pin is added to every vertex, and pins to those that it names.
 	header, pin string
 	pins        map[string]string
@@ -50,7 +51,7 @@ func newOutputs(t *testing.T, dir, name string) outputs {
 func (w workload) text(name string, o outputs) string {
 	pace := ""
 	if !w.flatOut {
-		pace = fmt.Sprintf("rate: %d, ", rate)
+		pace = fmt.Sprintf("rate: %d, ", cmp.Or(w.rate, rate))
 	}
 	if w.count > 0 {
 		pace += fmt.Sprintf("count: %d, ", w.count)
@@ -82,9 +83,9 @@ sinks:
 type trial struct {
 	*rig
 	outputs
-	name, text string
-	count      int64
-	started    time.Time
+	name, text  string
+	count, rate int64
+	started     time.Time
 	// earlier holds the files that the totals went to before an update.
 	earlier []string
 	// restored is set if the job began from a savepoint, and so not with seq 0.
@@ -92,7 +93,7 @@ type trial struct {
 }
 
 func (r *rig) prepare(name string, w workload) *trial {
-	j := &trial{rig: r, outputs: newOutputs(r.t, r.Dir, name), name: name, count: w.count}
+	j := &trial{rig: r, outputs: newOutputs(r.t, r.Dir, name), name: name, count: w.count, rate: cmp.Or(w.rate, rate)}
 	if w.listen != nil {
 		j.live = newReceiver(r.t, w.listen)
 	}
@@ -121,7 +122,7 @@ func (j *trial) now() client.Status {
 }
 
 // due is the seq that the source's schedule has reached.
-func (j *trial) due() int64 { return int64(time.Since(j.started).Seconds() * rate) }
+func (j *trial) due() int64 { return int64(time.Since(j.started).Seconds() * float64(j.rate)) }
 
 // published is one more than the greatest seq near the end of a file of totals.
 func published(path string) int64 {
@@ -144,13 +145,11 @@ func (j *trial) awaitCommit() {
 	j.t.Helper()
 	mark, began := j.due(), time.Now()
 	await(j.t, fmt.Sprintf("%s to publish seq %d", j.name, mark), func() error {
-		if at := published(j.totals); at > mark {
-			return nil
-		} else if time.Since(began) < patience-time.Second {
-			return fmt.Errorf("it is at %d", at)
-		} else {
+		at := published(j.totals)
+		if at <= mark && time.Since(began) > patience-time.Second {
 			return fmt.Errorf("it is at %d, and its status is %+v", at, j.now())
 		}
+		return unless(at > mark, "it is at %d", at)
 	})
 }
 

@@ -201,24 +201,6 @@ func (n *Node) allParts() []*part {
 	return slices.Collect(maps.Values(n.parts))
 }
 
-// watchMemory pauses the largest job when all of them together outgrow the limit, before the kernel ends the agent.
-func (n *Node) watchMemory(ctx context.Context) {
-	for pause(ctx, 250*time.Millisecond) {
-		var largest *part
-		var most, total int64
-		for _, p := range n.allParts() {
-			size := p.memory()
-			if total += size; size > most {
-				largest, most = p, size
-			}
-		}
-		if n.MemoryLimit > 0 && total > n.MemoryLimit {
-			largest.giveUp(fmt.Sprintf("state has outgrown memory: this job holds %d MiB, and all jobs may hold %d MiB; "+
-				"raise the agent's --memory or add nodes, then resume", most>>20, n.MemoryLimit>>20))
-		}
-	}
-}
-
 func (n *Node) report(r protocol.Report) {
 	n.mu.Lock()
 	leader := n.leader

@@ -142,6 +142,8 @@ type Publisher interface {
 	// Publish puts committed output at its offset in the sink's whole output. It is harmless to repeat, also from
 	// a task of an earlier attempt. The first call has offset 0, and is made even if there is no output.
 	Publish(offset int64, output []byte) error
+	// Published is how much output the destination has.
+	Published() (int64, error)
 }
 
 // Failure is an error that no remedy would let the job get past.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/state"
@@ -66,7 +67,26 @@ func (t *task) openSink() error {
 		}
 	}
 	t.operator, t.sink = d, d
+	// Output that no epoch of this job has sealed came from a savepoint.
+	if d.end > 0 && d.shard.Point().Epoch == 0 {
+		return d.checkRestored()
+	}
 	return nil
+}
+
+// checkRestored refuses a destination that is not as the savepoint left it. Going on would write over
+// what the saved job published later, or leave a hole.
+func (d *delivery) checkRestored() error {
+	least := d.end
+	if pending := d.shard.Tables(pendingPart); len(pending) > 0 {
+		least = pending[0].ID.Time
+	}
+	published, err := d.publisher.Published()
+	if err == nil && (published < least || published > d.end) {
+		err = connector.Fail(fmt.Errorf("its destination has %d bytes, and the savepoint was taken at %d; "+
+			"delete the job and submit it with another destination, or cut this one to that length", published, d.end))
+	}
+	return err
 }
 
 func (d *delivery) Process(b *tuple.Batch) {

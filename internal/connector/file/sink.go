@@ -258,6 +258,16 @@ func (w *writer) Publish(offset int64, output []byte) error {
 	return err
 }
 
+func (w *writer) Published() (int64, error) {
+	info, err := w.env.Host.Files.Stat(w.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
 func (w *writer) Write(output []byte) error {
 	if !w.appends() {
 		w.end += int64(len(output))

@@ -21,7 +21,8 @@ func TestAccess(t *testing.T) {
 }
 
 func testWrongKey(t *testing.T, r *rig) {
-	other := newRig(t, lab.Config{Expect: 3, Nodes: []lab.NodeConfig{{Name: "stranger", Flags: []string{"--join", r.Nodes[0].Mesh}}}})
+	config := lab.NodeConfig{Name: "stranger", Flags: []string{"--join", r.Nodes[0].Mesh}}
+	other := newRig(t, lab.Config{Expect: 3, Nodes: []lab.NodeConfig{config}})
 	stranger := other.Nodes[0]
 	other.launch(stranger)
 	await(t, "the stranger to say why it is refused", func() error {
@@ -43,12 +44,12 @@ func testTokens(t *testing.T, r *rig) {
 	for _, token := range []string{"", newRig(t, lab.Config{}).Token, readToken} {
 		r.Token = token
 		for _, node := range r.Nodes {
-			if _, err := node.Run(patient(t), "submit", job); err == nil {
+			_, err := node.Run(patient(t), "submit", job)
+			if err == nil {
 				t.Fatalf("%s took a job with the token %q", node.Name, token)
-			} else {
-				_, stderr, _ := strings.Cut(err.Error(), "exit status")
-				requireMention(t, strings.ToLower(stderr), "token")
 			}
+			_, stderr, _ := strings.Cut(err.Error(), "exit status")
+			requireMention(t, strings.ToLower(stderr), "token")
 		}
 	}
 	var jobs []client.Job

@@ -19,7 +19,8 @@ func startOnSmallDisks(t *testing.T, size string) *rig {
 	r := newRig(t, lab.Config{Nodes: plain(3)})
 	for _, node := range r.Nodes {
 		must(t, os.Mkdir(node.DataDir, 0o700))
-		node.Prefix = []string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=` + size + ` small "$0" && exec "$@"`, node.DataDir}
+		script := `mount -t tmpfs -o size=` + size + ` small "$0" && exec "$@"`
+		node.Prefix = []string{"unshare", "--mount", "sh", "-c", script, node.DataDir}
 		r.launch(node)
 		node.Prefix = nil
 	}

@@ -97,7 +97,8 @@ func testDrain(t *testing.T, r *rig) {
 	node := j.host("totals-file").Name
 	r.do("drain", node)
 	s := j.awaitWhole()
-	if slices.ContainsFunc(s.Tasks, func(task client.Task) bool { return task.Node == node }) || slices.Contains(s.Copies.Nodes, node) {
+	hasTask := slices.ContainsFunc(s.Tasks, func(task client.Task) bool { return task.Node == node })
+	if hasTask || slices.Contains(s.Copies.Nodes, node) {
 		t.Fatalf("%s still has work: %+v", node, s)
 	}
 	r.awaitNodes(node+" to be draining", func(nodes map[string]client.Node) bool { return nodes[node].Status == "draining" })

@@ -101,7 +101,8 @@ func TestReceiverRestartsWhileItsQueueIsFull(t *testing.T) {
 	t.Parallel()
 	const count = 750 * windowSize
 	r := startRig(t, plain(3))
-	j := r.prepare("jammed", workload{count: count, flatOut: true, pins: map[string]string{"numbers": "node: n1", "live": "node: n3, parallelism: 1"}})
+	pins := map[string]string{"numbers": "node: n1", "live": "node: n3, parallelism: 1"}
+	j := r.prepare("jammed", workload{count: count, flatOut: true, pins: pins})
 	resume := j.live.stall(t)
 	j.submit()
 	if read := awaitStandstill(t, "the source", func() int64 { return emitted(j.now(), "numbers") }); read >= count {

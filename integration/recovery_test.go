@@ -162,7 +162,6 @@ func TestPauseAndResume(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, plain(3))
 	j := r.begin("paused", workload{})
-	j.awaitCommit()
 	r.do("pause", j.name)
 	j.check(exactlyOnce)
 	pausedAt := published(j.totals)

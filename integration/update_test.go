@@ -52,7 +52,6 @@ func lastRow(t *testing.T, path string) (fields map[string]int64) {
 
 func testUpdateKeepsState(t *testing.T, r *rig) {
 	j := r.begin("updated", workload{})
-	j.awaitCommit()
 	if receipt := j.update(j.text); !receipt.Unchanged {
 		t.Fatalf("the same job again: %+v", receipt)
 	}
@@ -100,7 +99,6 @@ func testFailedUpdate(t *testing.T, r *rig) {
 
 func testDropState(t *testing.T, r *rig) {
 	j := r.begin("dropped", workload{})
-	j.awaitCommit()
 	changed := j.edited("n: count(), total: sum(seq)", "n: count(), total: sum(key)")
 	requireExit(t, r.try("submit", writeJob(t, changed)), 1, "--drop-state totals")
 	receipt := j.update(changed, "--drop-state", "totals")

@@ -112,8 +112,15 @@ func (j *trial) submit(flags ...string) *trial {
 func (r *rig) begin(name string, w workload) *trial {
 	r.t.Helper()
 	j := r.prepare(name, w).submit()
-	j.awaitCommit()
+	j.awaitWindow()
 	return j
+}
+
+func (j *trial) awaitWindow() {
+	j.t.Helper()
+	await(j.t, j.name+" to publish a window", func() error {
+		return unless(len(readFile(j.t, j.windows)) > 0, "it has none")
+	})
 }
 
 func (j *trial) now() client.Status {
@@ -190,6 +197,7 @@ func (j *trial) end(live delivery) {
 		j.do("wait", j.name)
 	} else {
 		j.awaitCommit()
+		j.awaitWindow()
 		j.do("stop", j.name)
 	}
 	if s := j.now(); s.Rejected > 0 {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/thalweg-io/thalweg/internal/transport"
 )
 
 // alarm wakes a loop on time. Go's own timers are a millisecond late on Linux in an idle process,
@@ -22,8 +24,9 @@ func newAlarm(ring func()) (*alarm, error) {
 	}
 	a := &alarm{fd, os.NewFile(uintptr(fd), "alarm")}
 	go func() {
+		timer := transport.Direct(a.file)
 		for expirations := make([]byte, 8); ; ring() {
-			if _, err := a.file.Read(expirations); err != nil {
+			if _, err := timer.Read(expirations); err != nil {
 				return
 			}
 		}

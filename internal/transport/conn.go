@@ -111,7 +111,10 @@ type socket struct {
 	failed  error
 }
 
-func newSocket(conn net.Conn) *socket { return &socket{Conn: conn, in: conn} }
+func newSocket(conn net.Conn) *socket {
+	direct := directConn{conn, Direct(conn.(Pollable))}
+	return &socket{Conn: direct, in: direct}
+}
 
 func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"syscall"
@@ -15,6 +16,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/transport"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -51,6 +53,7 @@ type sender struct {
 	// mu guards the rest. Sync lets go of it while it waits, since an acknowledgement may be delayed by 40 ms.
 	mu      sync.Mutex
 	conn    *net.TCPConn
+	writer  io.Writer
 	unwatch func() bool
 	// kept starts with a whole line. The connection has taken the first sent bytes of it.
 	kept           []byte
@@ -136,8 +139,9 @@ func (s *sender) send() error {
 			return err
 		}
 		s.conn, s.unwatch = conn.(*net.TCPConn), context.AfterFunc(s.env.Context, func() { conn.Close() })
+		s.writer = transport.Direct(s.conn)
 	}
-	n, err := s.conn.Write(s.kept[s.sent:])
+	n, err := s.writer.Write(s.kept[s.sent:])
 	s.sent += n
 	return err
 }

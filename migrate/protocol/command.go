@@ -223,6 +223,8 @@ func (j *Job) rest(c Command) []Event {
 	text := string(c.Rest.Phase)
 	if c.Rest.Cause != "" {
 		text += ": " + c.Rest.Cause
+	} else if j.Phase == Running && !c.Rest.Settled {
+		text += fmt.Sprintf(" without a last epoch; resume replays what came after epoch %d", j.Committed.Epoch)
 	}
 	events := j.undoMove("the job is " + text)
 	j.Phase, j.Cause, j.Barrier, j.Closing = c.Rest.Phase, c.Rest.Cause, nil, ""

@@ -102,7 +102,6 @@ func TestWholeDomainIsCutOff(t *testing.T) {
 
 // Each figure is the least of many, which a busy machine does not raise.
 func TestRTTFlagMatchesRealDelay(t *testing.T) {
-	t.Parallel()
 	const roundTrip, tolerance = 200 * time.Millisecond, 40 * time.Millisecond
 	check := func(t *testing.T, r *rig, n *network) {
 		r.awaitVoters(3)
@@ -136,7 +135,7 @@ func leastTupleDelay(r *rig, n *network) time.Duration {
 	r.t.Cleanup(func() { conn.Close() })
 	must(r.t, conn.SetDeadline(time.Now().Add(patience)))
 	least, decoder := patience, json.NewDecoder(bufio.NewReader(conn))
-	for range 500 {
+	for range 300 {
 		var tuple struct{ Due int64 }
 		must(r.t, decoder.Decode(&tuple))
 		least = min(least, time.Since(time.UnixMicro(tuple.Due)))

@@ -139,6 +139,7 @@ func startNote(phase int) string { return fmt.Sprint("start ", phase) }
 
 func (g *generator) restore() {
 	g.seq, g.starts, g.clock.Newest = endless, make([]int64, len(g.spans)), tuple.EndOfTime
+	delay, rescheduled := int64(0), false
 	for i, shard := range g.env.Shards {
 		if g.from[i] = endless; shard == nil || int64(i) > g.mask {
 			continue
@@ -149,18 +150,39 @@ func (g *generator) restore() {
 		for phase := range g.starts {
 			g.starts[phase] = max(g.starts[phase], connector.SavedNumber(shard, startNote(phase), 0))
 		}
+		delay = connector.SavedNumber(shard, "delay", 0)
+		rescheduled = rescheduled || connector.SavedNumber(shard, "schedule", g.schedule()) != g.schedule()
 	}
-	g.starts[0] = g.env.Started.UnixMicro()
+	g.starts[0] = g.env.Started.UnixMicro() + delay
+	// After an update to other rates, the next tuple is due now: not long ago, and not in an hour.
+	for phase, s := range g.spans {
+		if rescheduled && g.seq >= s.first && g.seq < s.end {
+			g.starts[phase] = time.Now().UnixMicro() - s.after(0, g.seq)
+			clear(g.starts[phase+1:])
+		}
+	}
 	g.batch.Resize(len(g.schema))
 }
 
+// schedule changes when a rate, or the start of a phase, does.
+func (g *generator) schedule() int64 {
+	var text []byte
+	for _, s := range g.spans {
+		text = fmt.Appendln(text, s.first, s.gap)
+	}
+	return int64(tuple.Hash(text))
+}
+
 func (g *generator) Save() {
+	schedule := g.schedule()
 	for i, shard := range g.env.Shards {
 		if g.from[i] == endless {
 			continue
 		}
 		connector.SaveNumber(shard, "seq", max(g.seq, g.from[i]))
 		connector.SaveNumber(shard, "time", g.clock.Newest)
+		connector.SaveNumber(shard, "schedule", schedule)
+		connector.SaveNumber(shard, "delay", g.starts[0]-g.env.Started.UnixMicro())
 		for phase, start := range g.starts {
 			connector.SaveNumber(shard, startNote(phase), start)
 		}
@@ -170,9 +192,11 @@ func (g *generator) Save() {
 // phase is the one that seq lies in, or len(spans) at the end.
 func (g *generator) phase(now int64) (phase int) {
 	for ; phase < len(g.spans) && g.seq >= g.spans[phase].end; phase++ {
-		if s, next := g.spans[phase], phase+1; next < len(g.spans) && s.gap > 0 {
+		switch s, next := g.spans[phase], phase+1; {
+		case next == len(g.spans) || g.starts[next] != 0:
+		case s.gap > 0:
 			g.starts[next] = s.after(g.starts[phase], s.end)
-		} else if next < len(g.spans) && g.starts[next] == 0 {
+		default:
 			g.starts[next] = max(now, g.starts[phase])
 		}
 	}

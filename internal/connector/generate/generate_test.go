@@ -44,3 +44,28 @@ func TestEachSeqOnceAndOnScheduleThroughRegrouping(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUpdatedRateCountsFromTheUpdate(t *testing.T) {
+	var dues []uint64
+	env := connector.SourceEnv{Started: time.Now().Add(-time.Minute), Emit: func(b *tuple.Batch) {
+		dues = append(dues, b.Columns[1].Words...)
+	}}
+	for range shards {
+		env.Shards = append(env.Shards, state.NewShard())
+	}
+	read := func(rate float64, limit int) {
+		plan, _ := (&Source{Phase: Phase{Rate: &rate}}).Bind(connector.Use{Needs: tuple.Needs{tuple.Record: true}})
+		source, _ := plan.Open(env)
+		if _, err := source.Read(limit); err != nil {
+			t.Fatal(err)
+		}
+		source.Save()
+	}
+	read(1000, 1000)
+	updated := uint64(time.Now().UnixMicro())
+	read(0.001, 1000)
+	read(0.001, 1000)
+	if len(dues) != 1001 || dues[1000] < updated {
+		t.Errorf("%d tuples, the last due %d µs after the update", len(dues), int64(dues[len(dues)-1]-updated))
+	}
+}

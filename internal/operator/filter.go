@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/expr"
 	"github.com/thalweg-io/thalweg/internal/format"
@@ -63,14 +64,18 @@ func (f *filtering) Process(b *tuple.Batch) {
 	for _, failure := range failures {
 		f.env.Reject(format.RejectOf(f.schema, b, failure.Row, "where: "+failure.Cause))
 	}
-	f.rows = f.rows[:0]
+	// Each row is written, and counted only if it passes, since a branch on the verdict would be a toss-up.
+	rows, passed := slices.Grow(f.rows[:0], b.Len)[:b.Len], uint64(0)
 	for row, kind := range verdicts.Kinds {
-		if kind == tuple.Bool && verdicts.Words[row] != 0 {
-			f.rows = append(f.rows, int32(row))
+		if kind == tuple.Bool {
+			verdict := verdicts.Words[row]
+			rows[passed] = int32(row)
+			passed += (verdict | -verdict) >> 63
 		} else if kind > tuple.Bool {
 			f.env.Reject(format.RejectOf(f.schema, b, row, "where: "+notACondition(kind)))
 		}
 	}
+	f.rows = rows[:passed]
 	switch len(f.rows) {
 	case 0:
 	case b.Len:

@@ -9,6 +9,8 @@ import (
 type index struct {
 	slots []slot
 	used  int
+	// likely is how many keys the window before had.
+	likely int
 	// Each index scatters tags in its own way. Otherwise, filling one in another's order makes probes quadratic.
 	multiplier uint32
 	shift      uint8
@@ -38,7 +40,7 @@ func (x *index) point(i int, tag, from, to uint32) {
 			x.slots[i] = newSlot(tag, to)
 			return
 		}
-		x.resize(x.used)
+		x.resize(max(x.used, min(x.likely, longestStep*x.used)))
 		x.insert(newSlot(tag, to))
 	}
 }

@@ -5,6 +5,9 @@ import "unsafe"
 // Below this size a table is quick to copy, and too small for huge pages.
 const largeTable = 2 << 20
 
+// longestStep is the most that a table multiplies its memory by, however large it is likely to get.
+const longestStep = 6
+
 // allocate returns n zeroed elements. Large tables ask for huge pages, which make them quicker to fill and to probe,
 // and let a killed process free them, and so close its sockets, much sooner.
 func allocate[T byte | slot](n int) []T {
@@ -22,5 +25,9 @@ func (t *Table) cramped() bool {
 }
 
 func (t *Table) grow(more int) {
-	t.log = append(allocate[byte](len(t.log) + len(t.log)/2 + more + more/4)[:0], t.log...)
+	room := len(t.log) + len(t.log)/2 + more + more/4
+	if needed := len(t.log) + more; needed < t.likelyBytes {
+		room = min(t.likelyBytes+t.likelyBytes/8, longestStep*needed)
+	}
+	t.log = append(allocate[byte](min(room, absent))[:0], t.log...)
 }

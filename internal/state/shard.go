@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -17,6 +16,8 @@ type Shard struct {
 
 	tables []*Table
 	recent *Table
+	// spare is an empty table whose memory goes to the next that is made.
+	spare *Table
 	// Tables dropped since the last cut, and before it since the last commit, are kept to be brought back.
 	dropped, droppedBeforeCut []*Table
 	committed, cut            mark
@@ -33,13 +34,18 @@ func NewShard() *Shard {
 	return &Shard{Watermark: tuple.StartOfTime, committed: start, cut: start}
 }
 
+// search is written out because rows out of time order each come here, and a comparison by callback doubles the cost.
 func (s *Shard) search(id TableID) (int, bool) {
-	return slices.BinarySearchFunc(s.tables, id, func(t *Table, id TableID) int {
-		if t.ID.Part != id.Part {
-			return int(t.ID.Part) - int(id.Part)
+	low, high := 0, len(s.tables)
+	for low < high {
+		middle := (low + high) >> 1
+		if other := s.tables[middle].ID; other.Part < id.Part || other.Part == id.Part && other.Time < id.Time {
+			low = middle + 1
+		} else {
+			high = middle
 		}
-		return cmp.Compare(t.ID.Time, id.Time)
-	})
+	}
+	return low, low < len(s.tables) && s.tables[low].ID == id
 }
 
 // Table returns a table, and makes it if need be. The pointer is good until the table is dropped or the task ends.
@@ -53,7 +59,14 @@ func (s *Shard) Table(id TableID) *Table {
 func (s *Shard) open(id TableID) {
 	i, found := s.search(id)
 	if !found {
-		s.tables = slices.Insert(s.tables, i, &Table{ID: id})
+		t := &Table{ID: id}
+		if s.spare != nil && s.spare.ID.Part == id.Part {
+			t.log, t.index, s.spare = s.spare.log, s.spare.index, nil
+		}
+		if i > 0 && s.tables[i-1].ID.Part == id.Part {
+			t.likelyBytes, t.index.likely = s.tables[i-1].Bytes(), s.tables[i-1].Len()
+		}
+		s.tables = slices.Insert(s.tables, i, t)
 	}
 	s.recent = s.tables[i]
 }
@@ -90,6 +103,14 @@ func (s *Shard) Drop(id TableID) {
 	// Windows close oldest first, so close the gap from the front.
 	copy(s.tables[1:], s.tables[:i])
 	s.tables[0], s.tables = nil, s.tables[1:]
+}
+
+// Recycle drops a table of a shard that is never cut, and keeps its memory for the part's next table.
+// Nothing that was read from it may be used afterwards.
+func (s *Shard) Recycle(t *Table) {
+	s.Drop(t.ID)
+	t.Reset()
+	s.spare = t
 }
 
 // Note returns a value that SetNote stored in part 0, or nil. Notes suit offsets and other small things.

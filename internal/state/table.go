@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
+	"runtime"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -36,6 +38,8 @@ type Table struct {
 	garbage        int
 	// undo lists the entries appended since committed, unless they are all that the table has.
 	undo []version
+	// likelyBytes is the size of the window before. A table grows to that in few, long steps.
+	likelyBytes int
 }
 
 // version is an entry of the log with the one that it replaced, or absent.
@@ -131,27 +135,50 @@ func (t *Table) Guess(hash uint64) uint32 {
 	return s.at()
 }
 
+// Touch reads both ends of where a guessed entry would be, so that a loop of touches has it cached for Confirm.
+// The caller keeps the result alive, or else the compiler drops the reads.
+func (t *Table) Touch(guess uint32, size int) byte {
+	if len(t.log) == 0 {
+		return 0
+	}
+	const usualKey = 8
+	first, last := int(guess), int(guess)+usualKey+size
+	return t.log[first&((first-len(t.log))>>63)] + t.log[last&((last-len(t.log))>>63)]
+}
+
 // Confirm is Locate made quick by a guess, since which the table has had no write but Locate with the same size.
+// It compares a short key as two words, since a branch on its length would be a toss-up.
 func (t *Table) Confirm(guess uint32, hash uint64, key []byte, size int) uint32 {
-	if at := int(guess); at >= t.cut && at+10 <= len(t.log) && len(key) < 0x80 && size < 0x7F {
-		entry := t.log[at:]
-		if int(binary.LittleEndian.Uint16(entry)) == len(key)|(size+1)<<8 && startsWith(entry[2:], key) {
+	at, le := int(guess), binary.LittleEndian
+	if at < t.cut || at >= len(t.log) || len(key) >= 0x80 || size >= 0x7F ||
+		int(le.Uint16(t.log[at:])) != len(key)|(size+1)<<8 {
+		return t.Locate(hash, key, size)
+	}
+	stored := t.log[at+2:]
+	if len(key) <= 16 && cap(key) >= 16 && cap(stored) >= 16 {
+		a, b, mask := stored[:16], key[:16], &keyMasks[len(key)]
+		if (le.Uint64(a)^le.Uint64(b))&mask[0]|(le.Uint64(a[8:])^le.Uint64(b[8:]))&mask[1] == 0 {
 			return uint32(at + 2 + len(key))
 		}
+	} else if string(stored[:len(key)]) == string(key) {
+		return uint32(at + 2 + len(key))
 	}
 	return t.Locate(hash, key, size)
 }
 
-// startsWith compares a short key as one word, since a branch on its length would be a toss-up. Stored has 8 bytes.
-func startsWith(stored, key []byte) bool {
-	if len(key) > 8 || cap(key) < 8 {
-		return string(stored[:len(key)]) == string(key)
+// keyMasks selects, for each length, that many bytes of two words.
+var keyMasks = func() (masks [17][2]uint64) {
+	for length := range masks {
+		masks[length] = [2]uint64{1<<(8*min(length, 8)) - 1, 1<<(8*max(length-8, 0)) - 1}
 	}
-	return (binary.LittleEndian.Uint64(stored)^binary.LittleEndian.Uint64(key[:8]))<<(64-8*uint(len(key))) == 0
-}
+	return masks
+}()
 
 // At returns the bytes from a place that Locate gave. Only those of the value may be touched.
 func (t *Table) At(place uint32) []byte { return t.log[place:] }
+
+// Word is the first eight bytes of At, and takes half the instructions.
+func (t *Table) Word(place uint32) []byte { return t.log[place : int(place)+8 : int(place)+8] }
 
 // Reset empties a table that belongs to no cut, and keeps its memory unless little of it was in use.
 func (t *Table) Reset() {
@@ -181,17 +208,29 @@ func (t *Table) Delete(hash uint64, key []byte) {
 
 // All yields each key with its value, to be read only. The table must not be written meanwhile.
 func (t *Table) All(yield func(key, value []byte) bool) {
-	for at := 0; at < len(t.log); {
-		key, value, end := t.entry(uint32(at))
-		live := t.garbage == 0
-		if !live && value != nil {
-			_, current, _ := t.find(tuple.Hash(key), key)
-			live = int(current) == at
+	if t.garbage == 0 {
+		for at := 0; at < len(t.log); {
+			key, value, end := t.entry(uint32(at))
+			if at = end; !yield(key, value) {
+				return
+			}
 		}
-		if live && !yield(key, value) {
-			return
+		return
+	}
+	// Marking where the live entries start keeps the log's order, without a lookup for each entry.
+	var few [64]uint64
+	starts := append(few[:0], make([]uint64, len(t.log)/64+1)...)
+	for _, s := range t.index.slots {
+		if s != 0 {
+			starts[s.at()/64] |= 1 << (s.at() % 64)
 		}
-		at = end
+	}
+	for i, word := range starts {
+		for ; word != 0; word &= word - 1 {
+			if key, value, _ := t.entry(uint32(64*i + bits.TrailingZeros64(word))); !yield(key, value) {
+				return
+			}
+		}
 	}
 }
 
@@ -246,13 +285,30 @@ func (t *Table) replay(entries []byte) {
 	at := len(t.log)
 	t.reserve(len(entries))
 	t.log = append(t.log, entries...)
+	// Short loops over a run of entries let the processor fetch for all of them at once.
+	var hashes [64]uint64
+	var guesses [len(hashes)]uint32
+	var touched byte
 	for at < len(t.log) {
-		key, value, end := t.entry(uint32(at))
-		hash := tuple.Hash(key)
-		slot, old, _ := t.find(hash, key)
-		t.link(hash, slot, version{uint32(at), old}, end, value == nil)
-		at = end
+		n := 0
+		for next := at; next < len(t.log) && n < len(hashes); n++ {
+			key, _, end := t.entry(uint32(next))
+			hashes[n], next = tuple.Hash(key), end
+		}
+		for i, hash := range hashes[:n] {
+			guesses[i] = t.Guess(hash)
+		}
+		for _, guess := range guesses[:n] {
+			touched += t.Touch(guess, 0)
+		}
+		for _, hash := range hashes[:n] {
+			key, value, end := t.entry(uint32(at))
+			slot, old, _ := t.find(hash, key)
+			t.link(hash, slot, version{uint32(at), old}, end, value == nil)
+			at = end
+		}
 	}
+	runtime.KeepAlive(touched)
 }
 
 // rewind undoes everything after a length that the log had at a cut.

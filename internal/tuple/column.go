@@ -78,9 +78,24 @@ func (c *Column) Repeat(v Value, n int) {
 		c.Data = append(c.Data, v.Bytes...)
 	}
 	kinds, words := c.Extend(n)
-	for i := range kinds {
-		kinds[i], words[i] = v.Kind, word
+	fill(kinds, v.Kind)
+	fill(words, word)
+}
+
+// fill copies ever longer runs, which is several times quicker than a loop.
+func fill[T any](s []T, v T) {
+	if len(s) == 0 {
+		return
 	}
+	s[0] = v
+	for n := 1; n < len(s); n *= 2 {
+		copy(s[n:], s[:n])
+	}
+}
+
+// Uniform reports whether the rows of a range that is not empty all have one kind and one word.
+func (c *Column) Uniform(from, to int) bool {
+	return slices.Equal(c.Words[from+1:to], c.Words[from:to-1]) && slices.Equal(c.Kinds[from+1:to], c.Kinds[from:to-1])
 }
 
 // Extend adds n rows and returns them for the caller to fill.
@@ -98,7 +113,9 @@ func (c *Column) Truncate(n int) { c.Kinds, c.Words = c.Kinds[:n], c.Words[:n] }
 func (c *Column) Select(from *Column, rows []int32) {
 	c.Borrow(from.Data)
 	kinds, words := c.Extend(len(rows))
+	kinds, words = kinds[:len(rows)], words[:len(rows)]
+	fromKinds, fromWords := from.Kinds, from.Words[:len(from.Kinds)]
 	for i, row := range rows {
-		kinds[i], words[i] = from.Kinds[row], from.Words[row]
+		kinds[i], words[i] = fromKinds[row], fromWords[row]
 	}
 }

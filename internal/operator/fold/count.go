@@ -18,7 +18,7 @@ type counter struct {
 func (c *counter) load(arguments *tuple.Column, _ func(int, string)) { c.kinds = arguments.Kinds }
 
 func (c *counter) step(slot *Slot) uint64 {
-	cell := slot.Table.At(slot.Place + uint32(c.at))
+	cell := slot.Table.Word(slot.Place + uint32(c.at))
 	n := le.Uint64(cell)
 	if c.kinds == nil || c.kinds[slot.Row] != tuple.Null {
 		n++
@@ -28,9 +28,9 @@ func (c *counter) step(slot *Slot) uint64 {
 }
 
 func (c *counter) add(rows Rows) {
-	if at := uint32(c.at); c.kinds == nil {
-		for i := range rows.Slots {
-			cell := rows.Slots[i].Table.At(rows.Slots[i].Place + at)
+	if at, slots := uint32(c.at), rows.Slots; c.kinds == nil {
+		for i := range slots {
+			cell := slots[i].Table.Word(slots[i].Place + at)
 			le.PutUint64(cell, le.Uint64(cell)+1)
 		}
 		return

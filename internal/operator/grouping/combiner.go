@@ -82,8 +82,9 @@ func (c *Combiner) soleTable(rows []int32) *state.Table {
 		return nil
 	}
 	from, to := c.clock.Instant(c.recent.start), c.clock.Instant(c.recent.start+c.def.Grid.Pane)
+	times := c.times
 	for _, row := range rows {
-		if c.times[row]-uint64(from) >= uint64(to-from) {
+		if times[row]-uint64(from) >= uint64(to-from) {
 			return nil
 		}
 	}
@@ -158,7 +159,8 @@ func (c *Combiner) release(until int64) {
 	for c.nextEnd <= until {
 		table := c.shard.Tables(partGroups)[0]
 		c.give(table)
-		dropGroups(c.shard, table.ID)
+		c.shard.Recycle(table)
+		c.shard.Drop(fold.SideOf(table.ID))
 		c.recent = openPane{}
 		if c.nextEnd = oldest(partGroups, c.shard); c.nextEnd != tuple.EndOfTime {
 			c.nextEnd = c.def.Grid.FirstEnd(c.nextEnd)

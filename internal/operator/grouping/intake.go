@@ -2,6 +2,7 @@ package grouping
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -107,8 +108,9 @@ func (in *intake) loadTimes() {
 	if !in.def.windowed() {
 		return
 	}
+	kinds := column.Kinds[:len(column.Words)]
 	for row, word := range column.Words {
-		if word+window.Horizon > 2*window.Horizon || column.Kinds[row] != tuple.Time {
+		if word+window.Horizon > 2*window.Horizon || kinds[row] != tuple.Time {
 			in.blame(row, "the event time is missing, or over 36,000 years from 1970; check the source's time.format")
 		}
 	}
@@ -167,6 +169,11 @@ func (in *intake) locate() {
 		slot := &slots[i]
 		slot.Place = slot.Table.Guess(hashes[slot.Row])
 	}
+	var touched byte
+	for i := range slots {
+		touched += slots[i].Table.Touch(slots[i].Place, size)
+	}
+	runtime.KeepAlive(touched)
 	for i := range slots {
 		slot := &slots[i]
 		slot.Place = slot.Table.Confirm(slot.Place, hashes[slot.Row], in.keys.Key(int(slot.Row)), size)

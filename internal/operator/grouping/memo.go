@@ -2,6 +2,7 @@ package grouping
 
 import (
 	"encoding/binary"
+	"runtime"
 
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
 	"github.com/thalweg-io/thalweg/internal/state"
@@ -12,6 +13,8 @@ const (
 	memoBits = 17
 	// memoKeyBytes is the longest key that fits an entry beside its length.
 	memoKeyBytes = 11
+	// memoRun is how many rows are looked up together, few enough for their entries to stay in the nearest cache.
+	memoRun = 256
 )
 
 // memo remembers where short keys are in one table that is never cut, so that a row of such a key costs two loads,
@@ -22,6 +25,8 @@ type memo struct {
 	// used lists the entries to clear, and missed the slots that are left for the table to find.
 	used, missed []int32
 	hashes       []uint64
+	// For one run of rows, wanted holds each key with the index of its entry as its place, and found that entry.
+	wanted, found [memoRun]memoEntry
 }
 
 type memoEntry struct {
@@ -70,13 +75,25 @@ func (m *memo) locate(slots []fold.Slot, rows []int32, keys *tuple.Column, shard
 	if len(m.missed) < len(rows) {
 		m.missed, m.hashes = make([]int32, cap(slots)), make([]uint64, cap(slots))
 	}
-	missed := m.missed[:m.recall(slots, rows, keys, shard)]
+	misses := 0
+	for from := 0; from < len(rows); from += memoRun {
+		run := rows[from:min(from+memoRun, len(rows))]
+		m.ask(run, keys)
+		m.fetch(len(run))
+		misses += m.recall(slots[from:], run, shard, m.missed[misses:], from)
+	}
+	missed := m.missed[:misses]
 	for _, i := range missed {
 		m.hashes[i] = tuple.Hash(keys.Bytes(int(rows[i])))
 	}
 	for _, i := range missed {
 		slots[i].Place = table.Guess(m.hashes[i])
 	}
+	var touched byte
+	for _, i := range missed {
+		touched += table.Touch(slots[i].Place, size)
+	}
+	runtime.KeepAlive(touched)
 	for _, i := range missed {
 		span := keys.Words[rows[i]]
 		slots[i].Place = table.Confirm(slots[i].Place, m.hashes[i], keys.Data[span>>32:][:uint32(span)], size)
@@ -94,20 +111,39 @@ func (m *memo) locate(slots []fold.Slot, rows []int32, keys *tuple.Column, shard
 	}
 }
 
-// recall fills the slots from the entries, and lists those for which that was wrong. It does not branch on which.
-func (m *memo) recall(slots []fold.Slot, rows []int32, keys *tuple.Column, shard *state.Shard) (misses int) {
-	entries, missed, table, spans, data := m.entries, m.missed, m.table, keys.Words, keys.Data
+// ask fills wanted. A key that does not fit gets a length that no entry has.
+func (m *memo) ask(rows []int32, keys *tuple.Column) {
+	spans, data, wanted := keys.Words, keys.Data, m.wanted[:len(rows)]
 	for i, row := range rows {
-		span, differs, slot := spans[row], uint64(1), &slots[i]
-		if slot.Row = row; slot.Table != table {
+		if span := spans[row]; fitsMemo(span, data) {
+			at := span >> 32
+			head, tail := memoKey((*[memoKeyBytes + 1]byte)(data[at:at+memoKeyBytes+1]), uint32(span))
+			wanted[i].head, wanted[i].tail, wanted[i].place = head, tail, uint32(memoIndex(head, tail))
+		} else {
+			wanted[i] = memoEntry{tail: 0xFF << 24}
+		}
+	}
+}
+
+// fetch fills found. It does nothing else, because the shorter a loop is, the more of its loads wait at once.
+func (m *memo) fetch(n int) {
+	entries := m.entries
+	for i := range m.found[:n] {
+		m.found[i] = entries[m.wanted[i].place%(1<<memoBits)]
+	}
+}
+
+// recall fills the slots from found, and lists those for which that was wrong, numbered from first.
+// It does not branch on which.
+func (m *memo) recall(slots []fold.Slot, rows []int32, shard *state.Shard, missed []int32, first int) (misses int) {
+	table, slots := m.table, slots[:len(rows)]
+	for i := range m.found[:len(rows)] {
+		slot, wanted, found := &slots[i], &m.wanted[i], &m.found[i]
+		if slot.Row, slot.Place = rows[i], found.place; slot.Table != table {
 			slot.Shard, slot.Table = shard, table
 		}
-		if fitsMemo(span, data) {
-			head, tail := memoKey((*[memoKeyBytes + 1]byte)(data[span>>32:]), uint32(span))
-			entry := &entries[memoIndex(head, tail)]
-			slot.Place, differs = entry.place, (entry.head^head)|uint64(entry.tail^tail)
-		}
-		missed[misses] = int32(i)
+		differs := (found.head ^ wanted.head) | uint64(found.tail^wanted.tail)
+		missed[misses] = int32(first + i)
 		misses += int((differs | -differs) >> 63)
 	}
 	return misses

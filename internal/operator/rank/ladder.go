@@ -2,12 +2,22 @@ package rank
 
 import (
 	"bytes"
+	"cmp"
 	"container/heap"
+	"encoding/binary"
+	"math"
 	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
 // contender is one key of a running ranking. It is a leader, or else at a position in the heap of the rest.
 type contender struct {
+	// These two settle most comparisons without the record. The score is rounded, or NaN if it is no number.
+	// The initials are the first bytes of a key that is text, if the score is a whole number and exact, or else 0.
+	score    float64
+	initials uint64
+
 	record   record
 	leads    bool
 	position int
@@ -49,7 +59,33 @@ func (l *ladder) Pop() any {
 	return last
 }
 
-func (l *ladder) order(a, b *contender) int { return l.def.compare(a.record, b.record) }
+func (l *ladder) order(a, b *contender) int {
+	switch {
+	case a.score > b.score:
+		return -1
+	case a.score < b.score:
+		return 1
+	case a.initials != b.initials && a.initials != 0 && b.initials != 0:
+		return cmp.Compare(a.initials, b.initials)
+	}
+	return l.def.compare(a.record, b.record)
+}
+
+func (c *contender) set(rec record, keyed bool) {
+	c.record, c.score, c.initials = append(c.record[:0], rec...), math.NaN(), 0
+	score, rest := tuple.ReadValue(rec)
+	if rounded, ok := tuple.AsFloat(score); ok {
+		c.score = rounded
+	}
+	if !keyed || score.Kind != tuple.Int || math.Abs(c.score) >= 1<<53 {
+		return
+	}
+	if key, _ := tuple.ReadValue(rest); key.Kind == tuple.String {
+		var first [8]byte
+		copy(first[:], key.Bytes)
+		c.initials = binary.BigEndian.Uint64(first[:])
+	}
+}
 
 // update copies in a contender's new record, or takes it out if that is nil. A new contender has no record yet.
 func (l *ladder) update(c *contender, rec record) {
@@ -64,7 +100,7 @@ func (l *ladder) update(c *contender, rec record) {
 		}
 		return
 	}
-	if c.record = append(c.record[:0], rec...); inHeap {
+	if c.set(rec, len(l.def.Key) > 0); inHeap {
 		heap.Fix(l, c.position)
 	} else {
 		heap.Push(l, c)

@@ -56,6 +56,10 @@ func (e *Evaluator) stepOf(node ast.Node) step {
 		return e.choice(e.stepOf(n.Cond), e.stepOf(n.Exp1), e.stepOf(n.Exp2))
 	case *ast.BinaryNode:
 		return e.stepOfBinary(n)
+	case *ast.BuiltinNode:
+		if f := textFunctions[n.Name]; f != nil && len(n.Arguments) == 1 {
+			return e.each(e.stepOf(n.Arguments[0]), onText(f))
+		}
 	}
 	return nil
 }
@@ -246,6 +250,10 @@ func (e *Evaluator) binary(op operation, left, right step) step {
 			case kind == tuple.Float && outcomes != 0:
 				order := orderOf(math.Float64frombits(x), math.Float64frombits(y))
 				kinds[row], words[row] = tuple.Bool, outcomes>>uint(order+1)&1
+				continue
+			case kind == tuple.String && (op == opEqual || op == opNotEqual):
+				same := tuple.OfBool(string(a.Bytes(row)) == string(b.Bytes(row)))
+				kinds[row], words[row] = tuple.Bool, outcomes>>same.Word&1
 				continue
 			case kind == tuple.Bool && op == opAnd:
 				kinds[row], words[row] = tuple.Bool, x&y

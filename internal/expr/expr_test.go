@@ -105,7 +105,7 @@ func TestFields(t *testing.T) {
 
 func TestEverydayFormsDoNotAllocate(t *testing.T) {
 	for _, source := range []string{`type`, `1`, `count % 2 == 1 and not ok or x > 0.5`, `fare + tip * 2 > 3`,
-		`type in ["a", "b"] ? -count : gone ?? 0`, `type startsWith "E" && type != "x"`} {
+		`type in ["a", "b"] ? -count : gone ?? 0`, `type startsWith "E" && type != "x"`, `len(lower(trim(type))) > 2`} {
 		e, b := bindSample(t, source, 100)
 		if n := testing.AllocsPerRun(5, func() { e.Eval(b) }); n > 0 {
 			t.Errorf("%s: %v allocations", source, n)
@@ -124,6 +124,8 @@ func randomExpression(r *rand.Rand, depth int) string {
 		return fmt.Sprintf("(%s %s)", pick("not -"), sub())
 	case 1:
 		return fmt.Sprintf("(%s ? %s : %s)", sub(), sub(), sub())
+	case 3:
+		return fmt.Sprintf("%s(%s)", pick("len trim lower upper"), pick("a b trim(c) lower(a) (a??c)"))
 	case 2:
 		return fmt.Sprintf("(%s %s)", pick("a b"), pick(`in[1,"x",2.5] matches"x$"`))
 	}
@@ -134,7 +136,8 @@ func TestColumnsAgreeWithTheVirtualMachine(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	values := []tuple.Value{{}, tuple.OfBool(true), tuple.OfBool(false), tuple.OfInt(0), tuple.OfInt(1), tuple.OfInt(-7),
 		tuple.OfInt(math.MinInt64), tuple.OfInt(math.MaxInt64), tuple.OfFloat(2.5), tuple.OfFloat(-1), decimal("2.50"),
-		decimal("-0.003"), decimal("123456789012345678901.5"), tuple.OfString("x"), tuple.OfString(""), tuple.OfTime(5)}
+		decimal("-0.003"), decimal("123456789012345678901.5"), tuple.OfString("x"), tuple.OfString(""), tuple.OfTime(5),
+		tuple.OfString("\u00a0 İß\xffÉé Xy\t")}
 	in := tuple.Stream{Schema: tuple.Schema{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
 	b := tuple.NewBatch(3)
 	for ; b.Len < 60; b.Len++ {

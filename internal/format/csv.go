@@ -2,8 +2,10 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"unicode/utf8"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -36,9 +38,7 @@ func (t *table) split(data []byte, quoting bool) (end int, ok bool) {
 	for i := 0; ; i++ {
 		start := i
 		if i = t.skipPadding(data, i); at(data, i) != '"' || !quoting {
-			for i < len(data) && data[i] != t.delimiter && data[i] != '\n' {
-				i++
-			}
+			i = cellEnd(data, i, t.delimiter)
 			t.cells = append(t.cells, csvCell{text: data[start:i]})
 		} else {
 			start = i + 1
@@ -58,6 +58,22 @@ func (t *table) split(data []byte, quoting bool) (end int, ok bool) {
 			return i, i == len(data) || data[i] == '\n'
 		}
 	}
+}
+
+// cellEnd is the position of the next delimiter or line feed, or the end. It looks at eight bytes at once,
+// since a loop over each would be mispredicted for every cell.
+func cellEnd(data []byte, i int, delimiter byte) int {
+	for ; i+8 <= len(data); i += 8 {
+		word := binary.LittleEndian.Uint64(data[i:])
+		a, b := word^lowBits*uint64(delimiter), word^lowBits*'\n'
+		if stops := ((a-lowBits)&^a | (b-lowBits)&^b) & highBits; stops != 0 {
+			return i + bits.TrailingZeros64(stops)>>3
+		}
+	}
+	for i < len(data) && data[i] != delimiter && data[i] != '\n' {
+		i++
+	}
+	return i
 }
 
 func (t *table) skipPadding(data []byte, i int) int {

@@ -1,7 +1,6 @@
 package format
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -204,13 +203,15 @@ func (o Output) Delimiter() byte {
 	return ','
 }
 
+// Semicolons are quoted too, since some spreadsheets split on them.
+var needsQuotes = [256]bool{'"': true, ',': true, ';': true, '\t': true, '\r': true, '\n': true}
+
 // appendCell adds a cell and the delimiter. Text that a spreadsheet would run as a formula gets an apostrophe.
 func (e *Encoder) appendCell(dst []byte, v tuple.Value) []byte {
 	if v.Kind != tuple.String && v.Kind != tuple.JSON {
 		return append(tuple.AppendText(dst, v), e.keys.Delimiter())
 	}
-	// Semicolons are quoted too, since some spreadsheets split on them.
-	quoted := len(v.Bytes) == 0 || bytes.ContainsAny(v.Bytes, "\",;\t\r\n")
+	quoted := len(v.Bytes) == 0 || slices.ContainsFunc(v.Bytes, func(c byte) bool { return needsQuotes[c] })
 	if quoted {
 		dst = append(dst, '"')
 	}
@@ -219,13 +220,13 @@ func (e *Encoder) appendCell(dst []byte, v tuple.Value) []byte {
 			dst = append(dst, '\'')
 		}
 	}
+	if !quoted {
+		return append(append(dst, v.Bytes...), e.keys.Delimiter())
+	}
 	for _, c := range v.Bytes {
 		if dst = append(dst, c); c == '"' {
 			dst = append(dst, c)
 		}
 	}
-	if quoted {
-		dst = append(dst, '"')
-	}
-	return append(dst, e.keys.Delimiter())
+	return append(dst, '"', e.keys.Delimiter())
 }

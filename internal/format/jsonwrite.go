@@ -1,6 +1,7 @@
 package format
 
 import (
+	"encoding/binary"
 	"math"
 	"unicode/utf8"
 
@@ -22,9 +23,34 @@ func AppendJSON(dst []byte, v tuple.Value) []byte {
 
 var escapeLetter = [128]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
 
+// isPlain reports whether text is ASCII with nothing to escape. It reads whole words, the last of which may overlap.
+func isPlain(text []byte) bool {
+	le, n := binary.LittleEndian, len(text)
+	var last uint64
+	switch {
+	case n >= 8:
+		last = le.Uint64(text[n-8:])
+	case n >= 4:
+		last = uint64(le.Uint32(text)) | uint64(le.Uint32(text[n-4:]))<<32
+	case n > 0:
+		last = uint64(text[0]) | uint64(text[n/2])<<8 | uint64(text[n-1])*(lowBits>>16<<16)
+	default:
+		return true
+	}
+	stops := stringStops(last) | last
+	for ; len(text) > 8; text = text[8:] {
+		word := le.Uint64(text)
+		stops |= stringStops(word) | word
+	}
+	return stops&highBits == 0
+}
+
 func appendQuoted(dst, text []byte) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
+	if isPlain(text) {
+		return append(append(dst, text...), '"')
+	}
 	copied := 0
 	for i := 0; i < len(text); i++ {
 		c := text[i]

@@ -25,6 +25,8 @@ type Layout struct {
 	slots   []slot
 	slotOf  map[string]int
 	columns int
+	// slotAt holds the slot, or -1, of each field of the combined format or each group of the pattern.
+	slotAt []int
 	// typed lists the slots whose cells may need converting.
 	typed []int
 	// Positions of the hidden columns, or -1.
@@ -60,7 +62,15 @@ func NewParser(name string, pattern *regexp.Regexp, typing Typing, needs tuple.N
 	case name != "json" && name != "logfmt":
 		return nil, unknownFormat(name, "json, logfmt or combined")
 	}
-	return l, l.bind(needs.Without(tuple.Origin, tuple.Line))
+	err := l.bind(needs.Without(tuple.Origin, tuple.Line))
+	names := combinedFields
+	if pattern != nil {
+		names = pattern.SubexpNames()
+	}
+	for _, name := range names {
+		l.slotAt = append(l.slotAt, l.slot([]byte(name)))
+	}
+	return l, err
 }
 
 func unknownFormat(name, known string) error {

@@ -13,8 +13,8 @@ func (d *Decoder) parsePattern(text []byte) error {
 	if match == nil {
 		return errors.New("the text does not match the pattern")
 	}
-	for group, name := range d.pattern.SubexpNames() {
-		if slot, used := d.slotOf[name]; used && match[2*group] >= 0 {
+	for group, slot := range d.slotAt {
+		if slot >= 0 && match[2*group] >= 0 {
 			d.cells[slot] = tuple.OfText(text[match[2*group]:match[2*group+1]])
 		}
 	}
@@ -23,15 +23,20 @@ func (d *Decoder) parsePattern(text []byte) error {
 
 // closingQuote is the position of the quote that closes the one that text starts with, or -1.
 func closingQuote(text []byte) int {
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '"':
+	for i := 1; ; i++ {
+		next := bytes.IndexByte(text[i:], '"')
+		if next < 0 {
+			return -1
+		}
+		i += next
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
 			return i
-		case '\\':
-			i++
 		}
 	}
-	return -1
 }
 
 func (d *Decoder) parseLogfmt(text []byte) error {
@@ -93,8 +98,8 @@ var (
 // parseCombined reads the access log of Apache and nginx. Whatever follows the agent is ignored.
 func (d *Decoder) parseCombined(rest []byte) error {
 	var parts [len(combinedParts)][]byte
-	for i, part := range combinedParts {
-		end := -1
+	for i := range combinedParts {
+		part, end := &combinedParts[i], -1
 		switch {
 		case part.opener == 0:
 			end = bytes.IndexByte(rest, ' ')
@@ -110,38 +115,49 @@ func (d *Decoder) parseCombined(rest []byte) error {
 		if parts[i] = rest[:end]; part.opener != 0 {
 			parts[i] = rest[1:end]
 		}
-		rest = bytes.TrimPrefix(rest[end+1:], []byte(" "))
+		if rest = rest[end+1:]; at(rest, 0) == ' ' {
+			rest = rest[1:]
+		}
 	}
-	var values [12]tuple.Value
 	method, target, _ := bytes.Cut(parts[4], []byte(" "))
 	var protocol []byte
-	if i := bytes.LastIndex(target, []byte(" HTTP/")); i >= 0 {
-		target, protocol = target[:i], target[i+1:]
+	for i := bytes.LastIndexByte(target, ' '); i >= 0; i = bytes.LastIndexByte(target[:i], ' ') {
+		if bytes.HasPrefix(target[i+1:], []byte("HTTP/")) {
+			target, protocol = target[:i], target[i+1:]
+			break
+		}
 	}
 	texts := [...][]byte{
 		parts[0], parts[1], parts[2], parts[3], parts[4], method, target, protocol, parts[5], parts[6], parts[7], parts[8],
 	}
-	for i, text := range texts {
-		if len(text) > 0 && string(text) != "-" {
-			values[i] = tuple.OfText(text)
+	for i, slot := range d.slotAt {
+		if text := texts[i]; slot >= 0 && !isDash(text) {
+			d.cells[slot] = tuple.OfText(text)
 		}
 	}
-	moment, err := d.times.readSpelled(parts[3])
+	const timeField, statusField, bytesField = 3, 8, 9
+	moment, err := d.times.readSpelled(texts[timeField])
 	if err != nil {
-		return fmt.Errorf("the text is not a combined log line: its time is %s", shown(values[3]))
+		return notCombined(timeField, texts[timeField])
 	}
-	values[3] = tuple.OfTime(moment)
-	for i := 8; i <= 9; i++ {
-		if number, _ := tuple.ParseNumber(texts[i]); number.Kind == tuple.Int {
-			values[i] = number
-		} else if values[i].Kind != tuple.Null {
-			return fmt.Errorf("the text is not a combined log line: its %s is %s", combinedFields[i], shown(values[i]))
+	if slot := d.slotAt[timeField]; slot >= 0 {
+		d.cells[slot] = tuple.OfTime(moment)
+	}
+	for i := statusField; i <= bytesField; i++ {
+		number, _ := tuple.ParseNumber(texts[i])
+		if number.Kind != tuple.Int && !isDash(texts[i]) {
+			return notCombined(i, texts[i])
 		}
-	}
-	for i, name := range combinedFields {
-		if slot, used := d.slotOf[name]; used {
-			d.cells[slot] = values[i]
+		if slot := d.slotAt[i]; slot >= 0 {
+			d.cells[slot] = number
 		}
 	}
 	return nil
+}
+
+// isDash reports whether a part of a combined log line stands for no value.
+func isDash(text []byte) bool { return len(text) == 0 || string(text) == "-" }
+
+func notCombined(field int, text []byte) error {
+	return fmt.Errorf("the text is not a combined log line: its %s is %s", combinedFields[field], shown(tuple.OfText(text)))
 }

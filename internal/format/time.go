@@ -60,6 +60,8 @@ type TimeReader struct {
 	*Timing
 	last   []byte
 	moment int64
+	// spelling is the one that fitted last, which is tried first.
+	spelling int
 }
 
 // NewReader returns a reader for one task.
@@ -67,6 +69,12 @@ func (t *Timing) NewReader() TimeReader { return TimeReader{Timing: t} }
 
 // Unix times lie within the years 1 to 9999, which RFC 3339 can write.
 const earliest, latest = -62135596800e6, 253402300800e6
+
+// isUnix reports whether times are Unix times, and a whole number is one that is in range.
+func (t *Timing) isUnix(n int64) bool {
+	micros := float64(n) * float64(t.unit)
+	return t.unit != 0 && micros >= earliest && micros < latest
+}
 
 // Read gives a value's moment in Unix microseconds.
 func (r *TimeReader) Read(v tuple.Value) (int64, error) {
@@ -146,13 +154,17 @@ func (r *TimeReader) readSpelled(text []byte) (int64, error) {
 	if len(text) > 0 && bytes.Equal(text, r.last) {
 		return r.moment, nil
 	}
+	if moment, ok := parseLogTime(text); ok {
+		return moment, nil
+	}
 	spelled, zone := string(text), r.zone
 	if bare, found := strings.CutSuffix(spelled, " GMT"); found {
 		spelled, zone = bare, time.UTC
 	}
-	for _, layout := range spellings {
-		if moment, err := time.ParseInLocation(layout, spelled, zone); err == nil {
-			r.last, r.moment = append(r.last[:0], text...), moment.UnixMicro()
+	for i := range spellings {
+		spelling := (r.spelling + i) % len(spellings)
+		if moment, err := time.ParseInLocation(spellings[spelling], spelled, zone); err == nil {
+			r.last, r.moment, r.spelling = append(r.last[:0], text...), moment.UnixMicro(), spelling
 			return r.moment, nil
 		}
 	}
@@ -161,6 +173,21 @@ func (r *TimeReader) readSpelled(text []byte) (int64, error) {
 	}
 	return 0, fmt.Errorf(`%.60q is not an ISO 8601 time; set time.format, such as "%%d/%%m/%%Y %%H:%%M:%%S" if the `+
 		`day comes first or "%%m/%%d/%%Y %%H:%%M:%%S" if the month does`, spelled)
+}
+
+// parseLogTime reads a web server's 17/May/2015:10:05:03 +0000 by respelling it, at a fraction of time.Parse's cost.
+func parseLogTime(s []byte) (int64, bool) {
+	if len(s) != 26 || s[2] != '/' || s[6] != '/' || s[11] != ':' || s[17] != ':' || s[18] > '5' || s[20] != ' ' {
+		return 0, false
+	}
+	month := bytes.Index([]byte("JanFebMarAprMayJunJulAugSepOctNovDec"), s[3:6])
+	if month%3 != 0 {
+		return 0, false
+	}
+	month = month/3 + 1
+	iso := [25]byte{s[7], s[8], s[9], s[10], '-', '0' + byte(month/10), '0' + byte(month%10), '-', s[0], s[1], 'T'}
+	copy(iso[11:], s[12:])
+	return parseISO(iso[:], time.UTC)
 }
 
 // twoDigits is the number at s[i:i+2], or a large one if there is none.

@@ -120,6 +120,10 @@ func (t *finite) addSplits(path string, f *os.File, size int64) error {
 				if json.Unmarshal(note, c) != nil || !c.File.matches(f) {
 					return replaced(path)
 				}
+				// One clock runs through all of an ordered input, so a file that is finished counts too.
+				if t.ordered {
+					t.clock.Newest = max(t.clock.Newest, c.Newest)
+				}
 			}
 		}
 		if block >= c.Block {
@@ -223,7 +227,7 @@ func (t *finite) leave(s split) error {
 	if s.divisible {
 		t.index.learn(s.block+1, t.reader.Position)
 	}
-	t.store(s, cursor{Block: s.block + 1, Done: s.last})
+	t.store(s, cursor{Block: s.block + 1, Newest: t.clock.Newest, Done: s.last})
 	t.splits, t.reading = t.splits[1:], false
 	return nil
 }

@@ -26,11 +26,14 @@ func (c *compilation) graph() *engine.Graph {
 			edge := &built.Edges[i]
 			edge.Route, edge.Key = v.route(in, keys[v])
 			built.Inputs = append(built.Inputs, edge.From)
+			built.Feeds = append(built.Feeds,
+				cluster.Feed{Shuffled: edge.Route == engine.ByKey, Single: edge.Route == engine.Forward, Rejects: edge.Rejects})
 		}
 		built.Follows = len(built.Edges) == 1 && built.Edges[0].Route != engine.ByKey
 		graph.Vertices = append(graph.Vertices, built)
 		if len(v.rejectReaders) == 0 {
 			rejects.Inputs = append(rejects.Inputs, v.position)
+			rejects.Feeds = append(rejects.Feeds, cluster.Feed{Single: true, Rejects: true})
 			rejects.Edges = append(rejects.Edges,
 				engine.Edge{From: v.position, Rejects: true, Columns: []int{0, 1, 2, 3, 4}, Route: engine.Forward})
 		}
@@ -41,7 +44,7 @@ func (c *compilation) graph() *engine.Graph {
 
 func (c *compilation) demand(v *vertex) cluster.Demand {
 	d := cluster.Demand{Name: v.Name, Was: v.Was, Node: v.Node, Domain: v.Domain,
-		Min: v.Parallelism.Min, Max: v.Parallelism.Max, Limit: job.MaxParallelism}
+		Min: v.Parallelism.Min, Max: v.Parallelism.Max, Limit: job.MaxParallelism, Hints: v.hints(), Tries: v.Tries}
 	var signature string
 	switch source, op, sink := v.built.Source, v.built.Operator, v.built.Sink; {
 	case source != nil:
@@ -60,7 +63,7 @@ func (c *compilation) demand(v *vertex) cluster.Demand {
 			d.Shards = 1
 		}
 	default:
-		signature, d.IsSink = sink.Signature, true
+		signature, d.IsSink, d.Commits = sink.Signature, true, sink.ExactlyOnce
 		if sink.Single {
 			d.Shards = 1
 		}

@@ -18,13 +18,15 @@ type File struct {
 const defaultSavepointsKept = 3
 
 type topKeys struct {
-	Name       string       `key:"name" required:"true"`
-	Survive    string       `key:"survive"`
-	Policy     string       `key:"policy"`
-	Savepoints *Savepoints  `key:"savepoints"`
-	Sources    Mapping[any] `key:"sources"`
-	Operators  Mapping[any] `key:"operators"`
-	Sinks      Mapping[any] `key:"sinks"`
+	Name        string       `key:"name" required:"true"`
+	Survive     string       `key:"survive"`
+	Policy      string       `key:"policy"`
+	Deadline    *Duration    `key:"deadline"`
+	Reliability *float64     `key:"reliability"`
+	Savepoints  *Savepoints  `key:"savepoints"`
+	Sources     Mapping[any] `key:"sources"`
+	Operators   Mapping[any] `key:"operators"`
+	Sinks       Mapping[any] `key:"sinks"`
 }
 
 type commonKeys struct {
@@ -34,29 +36,18 @@ type commonKeys struct {
 	Node        string   `key:"node"`
 	Domain      string   `key:"domain"`
 	Was         string   `key:"was"`
+	Hints       Hints    `key:"hints"`
+	Tries       *int     `key:"tries"`
 }
 
 var commonNames = keyNames(reflect.TypeFor[commonKeys]())
 
 // Parse reads a job file, taking variables from lookup. Its error is of type Problems.
 func Parse(text []byte, lookup func(string) (string, bool)) (*File, error) {
-	if len(text) > MaxBytes {
-		return nil, Problems{tooLarge}
+	f, keys, problems := parse(text, lookup, Problem{Line: 1, Cause: "the file holds no job", Fix: "write the keys name, sources and sinks"})
+	if len(problems) > 0 {
+		return nil, problems
 	}
-	if lookup == nil {
-		lookup = func(string) (string, bool) { return "", false }
-	}
-	r := reader{lookup: lookup, lines: map[string]int{}}
-	document := r.document(text)
-	if len(r.problems) > 0 {
-		return nil, r.problems
-	}
-	keys, ok := document.(Mapping[any])
-	if !ok {
-		return nil, Problems{{Line: 1, Cause: "the file holds no job", Fix: "write the keys name, sources and sinks"}}
-	}
-	f := &File{lines: r.lines}
-	var problems Problems
 	if f.Job, problems = jobOf(keys); len(problems) == 0 {
 		problems = f.Job.Validate()
 	}
@@ -66,6 +57,43 @@ func Parse(text []byte, lookup func(string) (string, bool)) (*File, error) {
 	return f, nil
 }
 
+// ParseInto reads another file that is written like a job file into a struct, as Vertex.Decode does, and then runs
+// check on it. Its error is of type Problems.
+func ParseInto(text []byte, lookup func(string) (string, bool), target any, check func(*Problems)) error {
+	fields := reflect.ValueOf(target).Elem()
+	f, keys, problems := parse(text, lookup,
+		Problem{Line: 1, Cause: "the file holds no keys", Fix: "it may have " + strings.Join(keyNames(fields.Type()), ", ")})
+	if len(problems) > 0 {
+		return problems
+	}
+	for _, err := range decodeStruct(keys, fields, nil) {
+		problems.Add("", err)
+	}
+	if len(problems) == 0 {
+		check(&problems)
+	}
+	return f.Locate(problems).Err()
+}
+
+func parse(text []byte, lookup func(string) (string, bool), keyless Problem) (*File, Mapping[any], Problems) {
+	if len(text) > MaxBytes {
+		return nil, nil, Problems{tooLarge}
+	}
+	if lookup == nil {
+		lookup = func(string) (string, bool) { return "", false }
+	}
+	r := reader{lookup: lookup, lines: map[string]int{}}
+	document := r.document(text)
+	if len(r.problems) > 0 {
+		return nil, nil, r.problems
+	}
+	keys, ok := document.(Mapping[any])
+	if !ok {
+		return nil, nil, Problems{keyless}
+	}
+	return &File{lines: r.lines}, keys, nil
+}
+
 func jobOf(keys Mapping[any]) (*Job, Problems) {
 	var problems Problems
 	var top topKeys
@@ -73,16 +101,17 @@ func jobOf(keys Mapping[any]) (*Job, Problems) {
 	for _, err := range decodeStruct(keys, reflect.ValueOf(&top).Elem(), nil) {
 		problems.Add("", err)
 	}
-	if top.Policy != "" && top.Policy != "round-robin" {
-		problems.Note("policy", fmt.Sprintf("unknown policy %q", top.Policy), "use round-robin")
-	}
 	if top.Savepoints != nil {
-		given, _ := keys.Get("savepoints").(Mapping[any])
-		if given.Get("keep") == nil {
+		written, _ := keys.Get("savepoints").(Mapping[any])
+		if written.Get("keep") == nil {
 			top.Savepoints.Keep = defaultSavepointsKept
 		}
 	}
-	j := &Job{Name: top.Name, Survive: top.Survive, Savepoints: top.Savepoints}
+	j := &Job{Name: top.Name, Survive: top.Survive, Policy: top.Policy, Savepoints: top.Savepoints}
+	if len(problems) == 0 {
+		problems.Add("deadline", given(&j.Deadline, top.Deadline))
+		problems.Add("reliability", given(&j.Reliability, top.Reliability))
+	}
 	for i, section := range []Mapping[any]{top.Sources, top.Operators, top.Sinks} {
 		for _, entry := range section {
 			v := Vertex{Name: entry.Key, Role: roles[i]}
@@ -116,6 +145,10 @@ func (v *Vertex) fill(value any) error {
 		return err
 	}
 	v.Type, v.Inputs, v.Node, v.Domain, v.Was = common.Type, common.Inputs, common.Node, common.Domain, common.Was
+	v.Hints = common.Hints
+	if err := given(&v.Tries, common.Tries); err != nil {
+		return Blame("tries", err)
+	}
 	return Blame("parallelism", v.Parallelism.fill(common.Parallelism))
 }
 

@@ -18,9 +18,13 @@ const (
 type Job struct {
 	Name string `json:"name"`
 	// Survive is "node", "domain" or, for the default, empty.
-	Survive    string      `json:"survive,omitempty"`
-	Savepoints *Savepoints `json:"savepoints,omitempty"`
-	Vertices   []Vertex    `json:"vertices"`
+	Survive string `json:"survive,omitempty"`
+	// Policy, Deadline and Reliability are for the planner; zero is the default.
+	Policy      string      `json:"policy,omitempty"`
+	Deadline    Duration    `json:"deadline,omitempty"`
+	Reliability float64     `json:"reliability,omitempty"`
+	Savepoints  *Savepoints `json:"savepoints,omitempty"`
+	Vertices    []Vertex    `json:"vertices"`
 }
 
 // Savepoints asks for a savepoint under URL at each interval, of which the newest Keep stay.
@@ -40,6 +44,8 @@ type Vertex struct {
 	Node        string      `json:"node,omitempty"`
 	Domain      string      `json:"domain,omitempty"`
 	Was         string      `json:"was,omitempty"`
+	Hints       Hints       `json:"hints,omitzero"`
+	Tries       int         `json:"tries,omitempty"`
 	// Keys holds the keys that are particular to the type, in the file's order.
 	// A value is nil, a bool, a json.Number, a string, a []any or a Mapping[any].
 	Keys Mapping[any] `json:"keys,omitempty"`

@@ -42,6 +42,7 @@ func (j *Job) Validate() Problems {
 	if choices := []string{"node", "domain"}; j.Survive != "" && !slices.Contains(choices, j.Survive) {
 		problems.Note("survive", fmt.Sprintf("unknown value %q", j.Survive), Suggest(j.Survive, choices))
 	}
+	j.checkGoals(&problems)
 	if s := j.Savepoints; s != nil {
 		if s.URL == "" {
 			problems.Note("savepoints.url", "is empty", "say where the savepoints go")
@@ -82,6 +83,9 @@ func (j *Job) checkVertex(index int) error {
 		return &KeyError{Cause: "node or domain holds a control character"}
 	case v.Was != "" && CheckName(v.Was) != nil:
 		return Blame("was", CheckName(v.Was))
+	}
+	if err := v.checkHints(); err != nil {
+		return err
 	}
 	for i, other := range j.Vertices {
 		if i < index && other.Name == v.Name {

@@ -1,0 +1,197 @@
+package simulate
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+)
+
+// A window follows about this many visits of a tuple to a task, and at least so many for each task.
+const windowVisits, visitsPerTask = 8000, 100
+
+// window is what became of a short run of a job's tuples, followed one by one. Tuples arrive as a Poisson process and
+// take exponential times; each waits for its loop and for a core, and then crosses its link. None of this uses the
+// planner's cost model, so it is a check on that.
+type window struct {
+	// tasks goes by vertex and index, and holds rates as they would be if the job kept up.
+	tasks [][]station
+	// p50 and p99 are from a source to a sink, in seconds. The rest are per second.
+	p50, p99, offered, crossBytes float64
+	// loads is the cores asked of each node, by its position.
+	loads map[int]float64
+}
+
+// station is one task.
+type station struct {
+	node          int
+	loop          *loop
+	in, out, busy float64
+}
+
+type loop struct{ freeAt, load float64 }
+
+type visit struct {
+	vertex, task int
+	born         float64
+}
+
+type outlet struct {
+	to   int
+	feed cluster.Feed
+}
+
+// traffic is a window being run.
+type traffic struct {
+	*window
+	world     *world
+	job       *running
+	random    *rand.Rand
+	agenda    agenda[visit]
+	outlets   [][]outlet
+	latencies []float64
+	// cores holds, by node, when each core is free.
+	cores map[int][]float64
+	links map[[2]int]cluster.LinkSample
+}
+
+func (w *world) follow(j *running) *window {
+	t := &traffic{
+		window: &window{loads: map[int]float64{}}, world: w, job: j, random: rand.New(rand.NewPCG(w.seed, uint64(j.index))),
+		outlets: make([][]outlet, len(j.demands)), cores: map[int][]float64{}, links: map[[2]int]cluster.LinkSample{},
+	}
+	seconds := t.wire()
+	for v, d := range j.demands {
+		rate := d.Hints.Rate * w.factor
+		if len(d.Inputs) > 0 {
+			continue
+		}
+		t.offered += rate
+		for at := t.random.ExpFloat64() / rate; at < seconds; at += t.random.ExpFloat64() / rate {
+			t.agenda.add(at, visit{v, t.byKey(v), at})
+		}
+	}
+	for t.agenda.Len() > 0 {
+		at, v := t.agenda.next()
+		t.serve(at, v, 1/seconds)
+	}
+	if n := len(t.latencies); n > 0 {
+		slices.Sort(t.latencies)
+		t.p50, t.p99 = t.latencies[n/2], t.latencies[n*99/100]
+	}
+	return t.window
+}
+
+func selectivity(d cluster.Demand) float64 {
+	if len(d.Inputs) == 0 {
+		return 1
+	}
+	return cmp.Or(d.Hints.Selectivity, 1)
+}
+
+// wire joins and chains the tasks as the engine does, and returns the length of the window.
+func (t *traffic) wire() (seconds float64) {
+	demands, placement := t.job.demands, t.job.plan.Placement
+	rates := make([]float64, len(demands))
+	var visits, tasks float64
+	for v, d := range demands {
+		rates[v] = d.Hints.Rate * t.world.factor
+		for i, from := range d.Inputs {
+			if !d.Feeds[i].Rejects {
+				t.outlets[from] = append(t.outlets[from], outlet{v, d.Feeds[i]})
+				rates[v] += rates[from] * selectivity(demands[from])
+			}
+		}
+		stations := make([]station, len(placement[v].Tasks))
+		for i, name := range placement[v].Tasks {
+			node := t.world.position[name]
+			stations[i] = station{node: node, loop: &loop{}}
+			if t.cores[node] == nil {
+				t.cores[node] = make([]float64, t.world.cluster.Nodes[node].Cores)
+			}
+			if len(d.Inputs) == 1 {
+				up := t.tasks[d.Inputs[0]]
+				if len(up) == len(stations) && up[i].node == node && (!d.Feeds[0].Shuffled || len(up) == 1) {
+					stations[i].loop = up[i].loop
+				}
+			}
+		}
+		t.tasks, visits, tasks = append(t.tasks, stations), visits+rates[v], tasks+float64(len(stations))
+	}
+	return max(windowVisits, visitsPerTask*tasks) / visits
+}
+
+func (t *traffic) byKey(v int) int {
+	layout := t.job.plan.Placement[v]
+	if len(layout.Owners) == 0 {
+		return t.random.IntN(len(layout.Tasks))
+	}
+	return int(layout.Owners[t.random.IntN(len(layout.Owners))])
+}
+
+// serve runs one tuple through a task, and sends what comes of it on. weight is the rate that one tuple stands for.
+func (t *traffic) serve(at float64, v visit, weight float64) {
+	d, s := &t.job.demands[v.vertex], &t.tasks[v.vertex][v.task]
+	node := t.world.specs[s.node]
+	cpu, wait := cmp.Or(d.Hints.Cost, cluster.DefaultCost).Seconds()/node.Speed, d.Hints.Wait.Seconds()
+	s.in += weight
+	s.busy += weight * (cpu + wait)
+	s.loop.load += weight * (cpu + wait)
+	t.loads[s.node] += weight * cpu
+
+	// Other jobs, or a quota, leave this one only a part of each core.
+	cores := t.cores[s.node]
+	part := max(0.05, (node.Cores-t.world.loads[s.node])/float64(len(cores)))
+	core := slices.Index(cores, slices.Min(cores))
+	start := max(at, s.loop.freeAt)
+	for i, free := range cores {
+		if free <= start && free > cores[core] {
+			core = i // a loop that is behind keeps to one core, and leaves the others free
+		}
+	}
+	cores[core] = max(start, cores[core]) + t.random.ExpFloat64()*cpu/part
+	done := cores[core] + wait
+	if s.loop.freeAt = done; len(t.outlets[v.vertex]) == 0 {
+		t.latencies = append(t.latencies, done-v.born)
+	}
+
+	for outputs := selectivity(*d); len(t.outlets[v.vertex]) > 0 && outputs > t.random.Float64(); outputs-- {
+		s.out += weight
+		for _, o := range t.outlets[v.vertex] {
+			next := visit{o.to, t.receiver(v, o), v.born}
+			if to := &t.tasks[next.vertex][next.task]; to.loop == s.loop {
+				t.serve(done, next, weight)
+			} else {
+				t.agenda.add(done+t.cross(s.node, to.node, cmp.Or(d.Hints.Bytes, cluster.DefaultTupleBytes), weight), next)
+			}
+		}
+	}
+}
+
+func (t *traffic) receiver(v visit, o outlet) int {
+	senders, receivers := len(t.tasks[v.vertex]), len(t.tasks[o.to])
+	switch {
+	case o.feed.Shuffled:
+		return t.byKey(o.to)
+	case o.feed.Single || senders >= receivers:
+		return v.task % receivers
+	}
+	return v.task + senders*t.random.IntN((receivers-1-v.task)/senders+1)
+}
+
+func (t *traffic) cross(from, to int, size, weight float64) float64 {
+	if from == to {
+		return 0
+	}
+	a, b := &t.world.cluster.Nodes[from], &t.world.cluster.Nodes[to]
+	link, known := t.links[[2]int{from, to}]
+	if !known {
+		link = t.world.cluster.link(a, b)
+		t.links[[2]int{from, to}] = link
+	}
+	if a.Domain != b.Domain {
+		t.crossBytes += size * weight
+	}
+	return link.RTT.Seconds()/2 + size/link.Bandwidth
+}

@@ -1,0 +1,290 @@
+package policy
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+)
+
+// search improves an assignment by local moves, until none helps or its effort is spent.
+type search struct {
+	*model
+	at, trial assignment
+	now       score
+	// better ranks two scores. If priced, their latencies include the price of leaving kept.
+	better func(a, b score) bool
+	priced bool
+	end    int
+	gained bool
+}
+
+func (m *model) newSearch(at assignment, effort int, priced bool) *search {
+	s := &search{model: m, at: slices.Clone(at), trial: slices.Clone(at), priced: priced, end: m.effort + effort, better: faster}
+	s.now = s.rate(s.at)
+	return s
+}
+
+// faster ranks by overload and then latency. The drag leads off the plateaus of a job with many equal paths.
+func faster(a, b score) bool {
+	if differ(a.overload, b.overload, 1e-9) {
+		return a.overload < b.overload
+	}
+	return a.latency+a.drag/1000 < (b.latency+b.drag/1000)*(1-1e-6)
+}
+
+// leaner ranks by cross-domain bytes, hosts and their failures, among the scores that are as good as the fastest.
+func (m *model) leaner(fastest score) func(a, b score) bool {
+	return func(a, b score) bool {
+		switch {
+		case a.overload > fastest.overload+1e-9, a.latency > fastest.latency*(1+equalLatency), m.late(a) && !m.late(fastest):
+			return false
+		case a.peak > max(Fill, fastest.peak): // a node saved is not worth the headroom of the others
+			return false
+		case differ(a.crossBytes, b.crossBytes, roughly):
+			return a.crossBytes < b.crossBytes
+		case a.nodes != b.nodes:
+			return a.nodes < b.nodes
+		case differ(a.failures, b.failures, roughly):
+			return a.failures < b.failures
+		}
+		return faster(a, b)
+	}
+}
+
+// What a move must buy in latency: a little for the handoff, and more for each second of copying state.
+const (
+	handoffPrice = 20e-6
+	copyingPrice = 1.0 / 300
+)
+
+// price is the latency that the moves from kept to an assignment must buy, and the bytes that they carry.
+func (m *model) price(at assignment) (latency, bytes float64) {
+	var copying float64
+	for t, h := range at {
+		if from := m.kept[t]; from != unplaced && from != h {
+			state := m.tasks[t].memory - taskOverhead
+			latency, copying, bytes = latency+handoffPrice, copying+state/m.route(from, h).bandwidth, bytes+state
+		}
+	}
+	return latency + copying*copyingPrice, bytes
+}
+
+func (s *search) rate(at assignment) score {
+	sc := s.evaluate(at)
+	if s.priced {
+		price, _ := s.price(at)
+		sc.latency += price
+	}
+	return sc
+}
+
+func (s *search) spent() bool { return s.effort >= s.end }
+
+// judge keeps the trial if it is better, and otherwise undoes it.
+func (s *search) judge() {
+	if sc := s.rate(s.trial); s.better(sc, s.now) {
+		copy(s.at, s.trial)
+		s.now, s.gained = sc, true
+	} else {
+		copy(s.trial, s.at)
+	}
+}
+
+// send moves those of some tasks that may go to a host, in the trial.
+func (s *search) send(tasks []int, h int) (changed bool) {
+	for _, t := range tasks {
+		if !s.tasks[t].fixed && s.trial[t] != h && s.may(t, h) {
+			s.trial[t], changed = h, true
+		}
+	}
+	return changed
+}
+
+func (s *search) tryHosts(tasks, hosts []int) {
+	for _, h := range hosts {
+		if !s.spent() && s.send(tasks, h) {
+			s.judge()
+		}
+	}
+}
+
+// descend tries the coarse moves before the fine ones, and the critical path before the rest.
+func (s *search) descend() {
+	for s.gained = true; s.gained && !s.spent(); {
+		s.gained = false
+		critical := s.criticalPath(s.evaluate(s.at))
+		used := slices.Clone(s.used)
+		targets := s.targets(critical, used)
+		for _, t := range critical {
+			s.tryHosts([]int{t}, s.targetsOf(t, targets))
+		}
+		s.moveBetweenDomains(used)
+		for _, h := range used {
+			if !s.spent() {
+				s.moveOff(h, targets)
+			}
+		}
+		for v := range s.stages {
+			if stage := &s.stages[v]; stage.end-stage.first > 1 {
+				s.tryHosts(span(stage.first, stage.end), targets)
+			}
+		}
+		if !s.gained {
+			s.swap()
+		}
+	}
+}
+
+func span(first, end int) []int {
+	tasks := make([]int, end-first)
+	for i := range tasks {
+		tasks[i] = first + i
+	}
+	return tasks
+}
+
+func (s *search) targetsOf(t int, targets []int) []int {
+	if holders := s.tasks[t].holders; holders != nil {
+		return holders
+	}
+	return targets
+}
+
+// targets is every host of a small cluster. In a large one it is some that the job uses, and the best others of
+// each domain.
+func (s *search) targets(critical, used []int) (hosts []int) {
+	const few = 12
+	if len(s.hosts) <= few {
+		return s.order
+	}
+	for _, t := range critical {
+		hosts = append(hosts, s.at[t])
+	}
+	hosts = append(hosts, used[:min(len(used), few)]...)
+	for _, d := range s.domains {
+		fastest, safest := unplaced, unplaced
+		for _, h := range d.hosts {
+			if s.gauges[h].tasks > 0 || s.hosts[h].avoided || s.hosts[h].omen != "" {
+				continue
+			}
+			if fastest == unplaced || s.merit(h, fastest) < 0 {
+				fastest = h
+			}
+			if safest == unplaced || s.hosts[h].failures < s.hosts[safest].failures {
+				safest = h
+			}
+		}
+		if fastest != unplaced {
+			hosts = append(hosts, fastest, safest)
+		}
+	}
+	s.effort += len(s.hosts) / 4
+	seen := map[int]bool{}
+	return slices.DeleteFunc(hosts, func(h int) bool {
+		repeated := seen[h]
+		seen[h] = true
+		return repeated
+	})
+}
+
+// merit sorts the hosts with the most spare speed first.
+func (t *terrain) merit(a, b int) int {
+	spare := func(h *host) float64 { return h.speed * min(h.room, 1) * (1 + h.room/100) }
+	return cmp.Compare(spare(&t.hosts[b]), spare(&t.hosts[a]))
+}
+
+// moveOff tries moving a host's tasks elsewhere: all, each alone, and all before or after each in the graph's order.
+func (s *search) moveOff(h int, targets []int) {
+	var tasks []int
+	for t, at := range s.at {
+		if at == h && !s.tasks[t].fixed {
+			tasks = append(tasks, t)
+		}
+	}
+	if len(tasks) > 1 {
+		s.tryHosts(tasks, targets)
+	}
+	for i, t := range tasks {
+		s.tryHosts(tasks[i:i+1], s.targetsOf(t, targets))
+		if i > 0 && i < len(tasks)-1 {
+			s.tryHosts(tasks[:i+1], targets)
+			s.tryHosts(tasks[i:], targets)
+		}
+	}
+}
+
+// moveBetweenDomains tries pouring the job into each domain, and then each head and each tail of it into the domains
+// that it uses.
+func (s *search) moveBetweenDomains(used []int) {
+	for d := 0; d < len(s.domains) && len(s.domains) > 1; d++ {
+		s.pour(0, len(s.tasks), d)
+		if !slices.ContainsFunc(used, func(h int) bool { return s.hosts[h].domain == d }) {
+			continue
+		}
+		for v := 1; v < len(s.stages); v++ {
+			s.pour(0, s.stages[v].first, d)
+			s.pour(s.stages[v].first, len(s.tasks), d)
+		}
+	}
+}
+
+// pour moves a range of tasks into a domain, filling first the hosts that the job has there and then the best others.
+func (s *search) pour(first, end, d int) {
+	if s.spent() {
+		return
+	}
+	l := s.newLedger(s.trial)
+	s.effort += len(s.tasks) + len(s.hosts)/4
+	hosts := slices.Clone(s.domains[d].hosts)
+	slices.SortStableFunc(hosts, func(a, b int) int { return cmp.Or(cmp.Compare(l.filled[b], l.filled[a]), s.merit(a, b)) })
+	changed := false
+	for t := first; t < end; t++ {
+		if s.tasks[t].fixed || s.hosts[l.at[t]].domain == d {
+			continue
+		}
+		for i, h := range hosts {
+			if s.may(t, h) && l.fits(t, h) && (l.load[h] == 0 || l.load[h]*s.hosts[h].speed+s.tasks[t].cpu <= s.hosts[h].headroom().cpu) {
+				l.put(t, h)
+				s.trial[t], changed = h, true
+				s.effort += i / 4
+				break
+			}
+		}
+	}
+	if changed {
+		s.judge()
+	}
+}
+
+func (s *search) swap() {
+	for t := 0; t < len(s.at) && !s.spent(); t++ {
+		for u := t + 1; u < len(s.at) && !s.spent() && !s.tasks[t].fixed; u++ {
+			if a, b := s.at[t], s.at[u]; a != b && !s.tasks[u].fixed && s.may(t, b) && s.may(u, a) {
+				s.trial[t], s.trial[u] = b, a
+				s.judge()
+			}
+		}
+	}
+}
+
+// explore descends, and then kicks the best assignment out of its valley until that has stopped helping.
+func (s *search) explore() {
+	const patience = 12
+	s.descend()
+	best, least := slices.Clone(s.at), s.now
+	random := rand.New(rand.NewPCG(uint64(len(s.tasks)), uint64(len(s.hosts))))
+	for fruitless := 0; fruitless < patience && !s.spent(); fruitless++ {
+		copy(s.trial, best)
+		for range 1 + fruitless/3 {
+			t := random.IntN(len(s.tasks))
+			choices := s.choices(t)
+			s.send(span(t, min(t+1+random.IntN(3), len(s.tasks))), choices[random.IntN(len(choices))])
+		}
+		copy(s.at, s.trial)
+		s.now = s.rate(s.at)
+		if s.descend(); s.better(s.now, least) {
+			best, least, fruitless = slices.Clone(s.at), s.now, -1
+		}
+	}
+	s.at, s.trial, s.now = best, slices.Clone(best), least
+}

@@ -1,0 +1,183 @@
+package policy
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+)
+
+// work is what one vertex has to do, whatever its number of tasks: as measured, else as hinted, else by default.
+type work struct {
+	cluster.Demand
+	feeds []feed
+	// tuples is the rate that it handles, and out the rate that it emits.
+	tuples, out, selectivity float64
+	// cost is CPU seconds per tuple at speed 1, and wait the seconds without the CPU.
+	cost, wait, state float64
+	// flatOut is set at and below a source that reads as fast as it can, whose rate is then only nominal.
+	flatOut bool
+	// quiet vertices get nothing but rejects.
+	quiet  bool
+	sample cluster.VertexSample
+}
+
+type feed struct {
+	cluster.Feed
+	from int
+	// part is how many tuples cross for each that from emits; a combiner makes it less than 1.
+	part, size float64
+}
+
+// A measurement of fewer tuples a second than this says nothing of their cost.
+const leastRate = 0.01
+
+// A source that is idle for less than this part of the time is reading all it can.
+const leastIdle = 0.1
+
+func workload(r *Request, t *terrain) []work {
+	works := make([]work, len(r.Demands))
+	for v, d := range r.Demands {
+		w := &works[v]
+		*w = work{
+			Demand: d, sample: r.Measured.Vertices[d.Name], selectivity: cmp.Or(d.Hints.Selectivity, 1),
+			cost: cmp.Or(d.Hints.Cost, cluster.DefaultCost).Seconds(), wait: d.Hints.Wait.Seconds(), quiet: len(d.Inputs) > 0,
+		}
+		for i, from := range d.Inputs {
+			f := w.feed(i, &works[from])
+			if !f.Rejects && !works[from].quiet {
+				w.feeds, w.quiet, w.flatOut = append(w.feeds, f), false, w.flatOut || works[from].flatOut
+			}
+		}
+		if len(d.Inputs) == 0 {
+			w.pace()
+		}
+		w.measure(t)
+	}
+	assumeRates(works, t)
+	return works
+}
+
+func (w *work) feed(i int, upstream *work) feed {
+	f := feed{Feed: cluster.Feed{Shuffled: !w.Follows}, from: w.Inputs[i], part: 1,
+		size: cmp.Or(upstream.Hints.Bytes, cluster.DefaultTupleBytes)}
+	if i < len(w.Feeds) {
+		f.Feed = w.Feeds[i]
+	}
+	if i < len(w.sample.Inputs) && w.sample.Inputs[i].Tuples > leastRate {
+		edge := w.sample.Inputs[i]
+		f.size, f.Rejects = cmp.Or(edge.Bytes/edge.Tuples, f.size), f.Rejects && w.Limit == 1 && !w.IsSink
+		if emitted := sumTasks(upstream.sample).Out; emitted > leastRate {
+			f.part = edge.Tuples / emitted
+		}
+	}
+	return f
+}
+
+// sumTasks adds up a vertex's tasks; Idle and Blocked are means.
+func sumTasks(s cluster.VertexSample) (sum cluster.TaskSample) {
+	for _, task := range s.Tasks {
+		sum.In += task.In
+		sum.Out += task.Out
+		sum.Busy += task.Busy
+		sum.StateBytes += task.StateBytes
+		sum.Idle += task.Idle / float64(len(s.Tasks))
+		sum.Blocked += task.Blocked / float64(len(s.Tasks))
+		sum.QueueWait = max(sum.QueueWait, task.QueueWait)
+	}
+	return sum
+}
+
+// pace sets a source's rate: what is offered to it, else what it reads while it keeps up, else its hint.
+func (w *work) pace() {
+	switch seen := sumTasks(w.sample); {
+	case w.sample.Offered > 0:
+		w.tuples = w.sample.Offered
+	case seen.Idle >= leastIdle:
+		w.tuples = seen.Out
+	case w.Hints.Rate > 0:
+		w.tuples = max(w.Hints.Rate, seen.Out)
+	default:
+		w.flatOut = true
+	}
+}
+
+// measure takes the cost from the busy time, which gives DS2's true processing rate.
+func (w *work) measure(t *terrain) {
+	seen := sumTasks(w.sample)
+	w.state = float64(seen.StateBytes)
+	handled := seen.In
+	if len(w.Inputs) == 0 {
+		handled, w.selectivity = seen.Out, 1
+	}
+	if handled < leastRate {
+		return
+	}
+	var spent float64
+	for _, task := range w.sample.Tasks {
+		speed := 1.0
+		if h, alive := t.index[task.Node]; alive {
+			speed = t.hosts[h].speed
+		}
+		spent += max(0, task.Busy-task.In*w.wait) * speed
+	}
+	w.cost, w.selectivity = cmp.Or(spent/handled, w.cost), seen.Out/handled
+}
+
+func propagate(works []work) {
+	for v := range works {
+		w := &works[v]
+		if len(w.Inputs) > 0 {
+			w.tuples = 0
+		}
+		for _, f := range w.feeds {
+			w.tuples += works[f.from].out * f.part
+		}
+		w.out = w.tuples * w.selectivity
+	}
+}
+
+// assumeRates gives the sources that read flat out a rate that half fills the cluster, or less if a vertex with few
+// tasks would hold them back.
+func assumeRates(works []work, t *terrain) {
+	unit := slices.Clone(works)
+	for v := range unit {
+		if unit[v].tuples = 0; unit[v].flatOut {
+			unit[v].tuples = 1
+		}
+	}
+	propagate(unit)
+	var cores, total float64
+	for _, h := range t.hosts {
+		cores += h.cores * h.speed
+	}
+	rate := math.Inf(1)
+	for _, w := range unit {
+		if w.flatOut && w.tuples > 0 {
+			tasks := min(cmp.Or(w.Max, w.Limit), w.Limit, t.pool(w.Demand, false).cores)
+			total += w.tuples * w.cost
+			rate = min(rate, 0.5*cores/total, 0.25*float64(tasks)/(w.tuples*(w.cost+w.wait)))
+		}
+	}
+	for v := range works {
+		if works[v].flatOut && len(works[v].Inputs) == 0 {
+			works[v].tuples = rate
+		}
+	}
+	propagate(works)
+}
+
+// ownUsage is what the job itself was measured to use on each node.
+func (r *Request) ownUsage() map[string]cluster.Usage {
+	own := map[string]cluster.Usage{}
+	for _, d := range r.Demands {
+		for _, task := range r.Measured.Vertices[d.Name].Tasks {
+			u := own[task.Node]
+			u.Cores += max(0, task.Busy-task.In*d.Hints.Wait.Seconds())
+			u.Memory += task.StateBytes
+			own[task.Node] = u
+		}
+	}
+	return own
+}

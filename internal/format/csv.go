@@ -159,6 +159,8 @@ func (d *Decoder) putCell(name []byte, slot int, cell csvCell) {
 		text = withDecimalPoint(text, ',', d.input.Decimal == ",", d.room(slot))
 	}
 	switch {
+	case len(text) > 0 && len(d.input.Missing) == 0:
+		d.putText(name, slot, text)
 	case len(text) > 0:
 		d.put(name, slot, tuple.OfText(text))
 	case cell.quoted:

@@ -122,6 +122,16 @@ func (d *Decoder) put(name []byte, slot int, v tuple.Value) {
 	}
 }
 
+// putText is put for text that is not missing. It spares each cell the copies of a Value.
+func (d *Decoder) putText(name []byte, slot int, text []byte) {
+	if slot >= 0 {
+		d.cells[slot].Kind, d.cells[slot].Bytes = tuple.String, text
+	}
+	if d.record >= 0 {
+		d.built = append(appendQuoted(append(appendQuoted(d.built, name), ':'), text), ',')
+	}
+}
+
 func (d *Decoder) finish() {
 	d.built = closeWith(d.built, '}')
 	d.whole = d.built

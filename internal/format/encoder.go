@@ -122,7 +122,8 @@ func (e *Encoder) gather(b *tuple.Batch, row int) {
 	}
 	if w.record >= 0 {
 		clear(w.placed)
-		for m := MembersOf(b.Columns[w.record].Value(row).Bytes); m.Next(); {
+		m := MembersOf(b.Columns[w.record].Value(row).Bytes)
+		for m.Next() {
 			if i := indexOf(w.names, m.Name); i < 0 {
 				v, from := ValueOf(m.Raw, &e.scratch), len(e.texts)
 				e.texts = append(e.texts, v.Bytes...)

@@ -111,7 +111,8 @@ func (d *Decoder) keepJSON(object []byte) {
 		return
 	}
 	d.begin()
-	for m := MembersOf(object); m.Next(); {
+	m := MembersOf(object)
+	for m.Next() {
 		if d.isMissing(ValueOf(m.Raw, &d.spare)) {
 			d.built = appendMember(d.built, m.Name, tuple.Value{})
 		} else {

@@ -113,7 +113,8 @@ func (w *RowWriter) Append(dst []byte, b *tuple.Batch, row int) []byte {
 		clear(w.placed)
 	}
 	dst = append(dst, '{')
-	for m := MembersOf(record); m.Next(); {
+	m := MembersOf(record)
+	for m.Next() {
 		if i := indexOf(w.names, m.Name); i < 0 {
 			dst = append(append(dst, m.Text...), ',')
 		} else if !w.placed[i] {

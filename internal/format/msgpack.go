@@ -144,11 +144,13 @@ func appendMsgpackContainer(dst []byte, v tuple.Value, room *[]byte) []byte {
 		Elements(v, room, func(element tuple.Value) { dst = appendMsgpack(dst, element, room) })
 		return dst
 	}
-	for m := MembersOf(v.Bytes); m.Next(); {
+	m := MembersOf(v.Bytes)
+	for m.Next() {
 		n++
 	}
 	dst = msgp.AppendMapHeader(dst, n)
-	for m := MembersOf(v.Bytes); m.Next(); {
+	m = MembersOf(v.Bytes)
+	for m.Next() {
 		dst = appendMsgpack(msgp.AppendStringFromBytes(dst, m.Name), ValueOf(m.Raw, room), room)
 	}
 	return dst

@@ -20,7 +20,8 @@ func Elements(v tuple.Value, scratch *[]byte, visit func(tuple.Value)) bool {
 	return true
 }
 
-// Members walks a JSON object: `for m := MembersOf(record); m.Next(); { ... }`.
+// Members walks a JSON object: `m := MembersOf(record)`, and then `for m.Next() { ... }`.
+// Declared in the loop's head, it would be copied for each member.
 type Members struct {
 	// Name is unescaped, Raw is the value as JSON (see ValueOf), and Text is the whole of `"name":value`.
 	Name, Raw, Text []byte
@@ -60,7 +61,8 @@ func (m *Members) Next() bool {
 
 // Member is the JSON text of an object's member, or nil. Of two with one name, the last counts.
 func Member(object []byte, name string) (raw []byte) {
-	for m := MembersOf(object); m.Next(); {
+	m := MembersOf(object)
+	for m.Next() {
 		if string(m.Name) == name {
 			raw = m.Raw
 		}
@@ -80,7 +82,8 @@ func AppendDropped(dst, record []byte, names []string) []byte {
 
 func appendChosen(dst, record []byte, names []string, keep bool) []byte {
 	dst = append(dst, '{')
-	for m := MembersOf(record); m.Next(); {
+	m := MembersOf(record)
+	for m.Next() {
 		if indexOf(names, m.Name) >= 0 == keep {
 			dst = append(append(dst, m.Text...), ',')
 		}
@@ -91,14 +94,16 @@ func appendChosen(dst, record []byte, names []string, keep bool) []byte {
 // AppendMerged adds the record base, with the members of over replacing or following its own.
 func AppendMerged(dst, base, over []byte) []byte {
 	dst = append(dst, '{')
-	for m := MembersOf(base); m.Next(); {
+	m := MembersOf(base)
+	for m.Next() {
 		text := m.Text
 		if other := memberText(over, m.Name); other != nil {
 			text = other
 		}
 		dst = append(append(dst, text...), ',')
 	}
-	for m := MembersOf(over); m.Next(); {
+	m = MembersOf(over)
+	for m.Next() {
 		if memberText(base, m.Name) == nil {
 			dst = append(append(dst, m.Text...), ',')
 		}
@@ -107,7 +112,8 @@ func AppendMerged(dst, base, over []byte) []byte {
 }
 
 func memberText(object, name []byte) (text []byte) {
-	for m := MembersOf(object); m.Next(); {
+	m := MembersOf(object)
+	for m.Next() {
 		if string(m.Name) == string(name) {
 			text = m.Text
 		}

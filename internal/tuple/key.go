@@ -87,7 +87,11 @@ func (k *Keys) encode(b *Batch, columns []int) {
 		} else {
 			out.Data = append(out.Data, keyMark)
 			for _, column := range columns {
-				out.Data = AppendValue(out.Data, Canonical(b.Columns[column].Value(row)))
+				if c := &b.Columns[column]; c.Kinds[row] == Float || c.Kinds[row] == Decimal {
+					out.Data = AppendValue(out.Data, Canonical(c.Value(row)))
+				} else {
+					out.Data = appendStored(out.Data, c.Kinds[row], c.Words[row], c.Data)
+				}
 			}
 		}
 		out.AppendWord(String, Span(start, len(out.Data)-start))
@@ -117,14 +121,22 @@ func Canonical(v Value) Value {
 
 // AppendValue adds v to dst in the form that ReadValue reads.
 func AppendValue(dst []byte, v Value) []byte {
-	dst = append(dst, byte(v.Kind))
+	if v.Kind.HasBytes() {
+		return appendStored(dst, v.Kind, Span(0, len(v.Bytes)), v.Bytes)
+	}
+	return appendStored(dst, v.Kind, v.Word, nil)
+}
+
+// appendStored is AppendValue for a row as a column holds it. A Value is too large for registers, and slow to pass.
+func appendStored(dst []byte, kind Kind, word uint64, data []byte) []byte {
+	dst = append(dst, byte(kind))
 	switch {
-	case v.Kind.HasBytes():
-		return append(binary.AppendUvarint(dst, uint64(len(v.Bytes))), v.Bytes...)
-	case v.Kind == Null:
+	case kind.HasBytes():
+		return append(binary.AppendUvarint(dst, uint64(uint32(word))), data[word>>32:][:uint32(word)]...)
+	case kind == Null:
 		return dst
 	}
-	return binary.AppendVarint(dst, v.Int())
+	return binary.AppendVarint(dst, int64(word))
 }
 
 // ReadValue reads what AppendValue wrote, and returns the bytes after it.

@@ -3,6 +3,7 @@ package fold
 import (
 	"encoding/binary"
 
+	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -58,6 +59,9 @@ type list struct {
 	side
 	member []byte
 }
+
+// Members is about how many different values the groups of a side table hold. A list has two entries for each.
+func Members(side *state.Table) int { return side.Len() / 2 }
 
 func (l *list) len(g *Group) uint64 { return le.Uint64(g.Cells[l.at:]) }
 

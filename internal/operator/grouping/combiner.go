@@ -25,7 +25,7 @@ type Combiner struct {
 	memo   memo
 	// Rows of a window that ends by watermark, in grid time, pass as they came. No held pane is due before nextEnd.
 	watermark, nextEnd int64
-	// taken and given count rows in and groups out since the last Flush.
+	// taken and given count rows in, and groups and their members out, since the last Flush.
 	taken, given int
 	resting      int
 
@@ -183,6 +183,9 @@ func (c *Combiner) give(table *state.Table) {
 		}
 	}
 	c.given += table.Len()
+	if side := c.shard.Lookup(fold.SideOf(table.ID)); side != nil {
+		c.given += fold.Members(side)
+	}
 }
 
 func (c *Combiner) send() {

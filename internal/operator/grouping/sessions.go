@@ -24,7 +24,11 @@ type sessions struct {
 	oldestPane, timedPane int64
 	timers                []timer
 	timerKeys             []byte
+	warmer                state.Warmer
 }
+
+// timersWarmed is how many timers have their groups fetched together.
+const timersWarmed = 128
 
 // timer is void if its group has had a later row since.
 type timer struct {
@@ -115,7 +119,11 @@ func (s *sessions) Advance(watermark int64) {
 		if fresh {
 			s.setTimers(pane)
 		}
-		for ; len(s.timers) > 0 && s.timers[0].due <= now; s.timers = s.timers[1:] {
+		for fired := 0; len(s.timers) > 0 && s.timers[0].due <= now; s.timers = s.timers[1:] {
+			if fired%timersWarmed == 0 {
+				s.warm(s.timers[:min(timersWarmed, len(s.timers))], now)
+			}
+			fired++
 			// Fresh timers name each group once, so there is no need to erase them from a pane about to be dropped.
 			s.fire(s.timers[0], !over || !fresh)
 		}
@@ -130,6 +138,20 @@ func (s *sessions) Advance(watermark int64) {
 		s.oldestPane = oldest(partGroups, s.env.Shards...)
 	}
 	s.out.flush()
+}
+
+// warm fetches the groups that fire will look up for those of some timers that are due.
+func (s *sessions) warm(timers []timer, now int64) {
+	for _, t := range timers {
+		if t.due > now {
+			break
+		}
+		hash := tuple.Hash(s.timerKeys[t.keyAt:t.keyEnd])
+		shard := s.env.Shards[tuple.ShardOf(hash, len(s.env.Shards))]
+		s.warmer.Add(shard.Lookup(groupsAt(s.timedPane)), hash)
+		s.warmer.Add(shard.Lookup(groupsAt(s.timedPane+s.gap)), hash)
+	}
+	s.warmer.Warm()
 }
 
 func (s *sessions) fire(t timer, erase bool) {

@@ -21,6 +21,8 @@ type contender struct {
 	record   record
 	leads    bool
 	position int
+	// room holds a short record, where reading it costs no second wait for memory.
+	room [40]byte
 }
 
 // ladder is a running ranking: the best N in order, and the rest in a heap with the best of them on top.
@@ -72,6 +74,9 @@ func (l *ladder) order(a, b *contender) int {
 }
 
 func (c *contender) set(rec record, keyed bool) {
+	if c.record == nil {
+		c.record = c.room[:0]
+	}
 	c.record, c.score, c.initials = append(c.record[:0], rec...), math.NaN(), 0
 	score, rest := tuple.ReadValue(rec)
 	if rounded, ok := tuple.AsFloat(score); ok {

@@ -3,6 +3,7 @@ package rank
 import (
 	"slices"
 
+	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -13,6 +14,7 @@ type latest struct {
 	identity   []int
 	identities tuple.Keys
 	stored     []byte
+	warmer     state.Warmer
 
 	// The rest is used only if Running, and is rebuilt from the shards.
 	ladders    directory[ladder]
@@ -44,7 +46,12 @@ func (l *latest) eachStored(yield func(identity, group []byte, rec record)) {
 
 func (l *latest) Process(b *tuple.Batch) {
 	l.identities.Fill(b, l.identity)
+	warmed := 0
 	l.scores(b, func(row int, score tuple.Value) {
+		if row >= warmed {
+			warmed = min(row+rowsWarmed, b.Len)
+			l.warm(row, warmed)
+		}
 		groupHash, group := l.groups.Hashes[row], l.groups.Key(row)
 		hash, identity := l.identities.Hashes[row], l.identities.Key(row)
 		table := l.env.shardOf(groupHash).Table(rowsAt(0))
@@ -60,6 +67,17 @@ func (l *latest) Process(b *tuple.Batch) {
 			l.update(groupHash, group, hash, identity, rec)
 		}
 	})
+}
+
+// rowsWarmed is how many rows have their entries fetched together.
+const rowsWarmed = 128
+
+func (l *latest) warm(from, to int) {
+	for row := from; row < to; row++ {
+		l.warmer.Add(l.env.shardOf(l.groups.Hashes[row]).Lookup(rowsAt(0)), l.identities.Hashes[row])
+		l.warmer.Add(&l.contenders.positions, l.identities.Hashes[row])
+	}
+	l.warmer.Warm()
 }
 
 // update gives a key a new record or, if that is nil, withdraws it.

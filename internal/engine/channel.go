@@ -25,6 +25,7 @@ const (
 	idleMessage
 	resumeMessage
 	barrierMessage
+	markerMessage
 	creditMessage
 	floorMessage
 )
@@ -36,6 +37,7 @@ type message struct {
 	watermark int64
 	barrier   barrier
 	credit    amount
+	marker    *marker
 }
 
 // amount is a quantity of tuples, counted from the start of a channel.
@@ -46,7 +48,8 @@ type parcel struct {
 	tuple.Batch
 	bytes int
 	// wire holds the bytes that the columns of a batch from another node borrow.
-	wire []byte
+	wire   []byte
+	marker *marker
 }
 
 var parcels = sync.Pool{New: func() any { return new(parcel) }}
@@ -63,7 +66,8 @@ const (
 // sender is the upstream end of a channel.
 type sender struct {
 	*channel
-	loop *loop
+	loop   *loop
+	outlet *outlet
 	// outbox is nil if the receiver is on this node; tuples then gather in pending.
 	outbox      *outbox
 	pending     *parcel
@@ -107,8 +111,10 @@ func (s *sender) send(kind messageKind, b *tuple.Batch, rows []int32) {
 			continue
 		}
 		s.sent.rows += int64(n)
-		if s.outbox == nil {
-			s.sent.bytes += int64(s.gather(kind, b, rows[:n]))
+		if marker := s.bear(kind, n); s.outbox == nil {
+			if s.sent.bytes += int64(s.gather(kind, b, rows[:n])); marker != nil {
+				s.pending.marker = marker
+			}
 		} else if s.sent.bytes += int64(s.outbox.addBatch(s.id, kind, b, rows[:n])); s.outbox.full() {
 			s.loop.wait(func() {})
 		}

@@ -28,6 +28,7 @@ func (l *loop) pass(b barrier) {
 	for _, t := range l.tasks {
 		if t.sink != nil {
 			t.sink.seal(b.point.Epoch)
+			t.sealMarkers(b.point.Epoch)
 		}
 		for id, shard := range t.ownShards {
 			chunks = append(chunks, shard.Cut(id, b.point))
@@ -78,7 +79,10 @@ func (l *loop) noticeCommit() {
 			l.untidy = append(l.untidy, shard)
 		}
 		if t.sink != nil {
+			before := l.meter.charge(&t.meter.busy)
 			t.sink.publish(point.Epoch)
+			l.meter.charge(before)
+			t.publishMarkers(point.Epoch)
 		}
 	}
 	if l.owner.ctx.Err() == nil {
@@ -101,11 +105,13 @@ func (l *loop) measure(now time.Time) {
 	}
 	var total state.Size
 	for _, t := range l.tasks {
+		others := total.Memory
 		for _, shard := range t.ownShards {
 			size := shard.Size()
 			total.Memory += size.Memory
 			total.Uncommitted += size.Uncommitted
 		}
+		t.meter.stateBytes.Store(int64(total.Memory - others))
 	}
 	l.nextMeasure = now.Add(max(10*time.Millisecond, 100*time.Since(now)))
 	l.memory.Store(int64(total.Memory))

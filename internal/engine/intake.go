@@ -32,6 +32,7 @@ type input struct {
 	outbox            *outbox
 	blocked           bool
 	consumed, granted amount
+	arriving          *marker
 }
 
 func (l *loop) connect(c *channel, over *link) {
@@ -43,8 +44,9 @@ func (l *loop) connect(c *channel, over *link) {
 }
 
 func (in *input) post(m message) {
-	m.from = in
-	in.loop.inbox.post(m)
+	if m.from = in; !in.holdMarker(m) {
+		in.loop.inbox.post(m)
+	}
 }
 
 func (in *input) answer(m message) {
@@ -82,6 +84,7 @@ func (x *intake) handle(m message) {
 	switch m.kind {
 	case tuplesMessage, rejectsMessage:
 		if m.kind == tuplesMessage {
+			x.loop.receive(in, m.parcel)
 			head.process(&m.parcel.Batch)
 		} else {
 			for _, out := range head.rejects.outputs {

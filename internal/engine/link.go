@@ -41,6 +41,7 @@ type link struct {
 	roundTrip atomic.Int64
 	heard     atomic.Bool
 	peerHolds bool
+	meter     linkMeter
 
 	attaching sync.Once
 	frames    *transport.Frames
@@ -221,6 +222,8 @@ func (k *link) ponged(roundTrip time.Duration) {
 type outbox struct {
 	link    *link
 	encoded []byte
+	// markers holds where their times are in encoded.
+	markers []int
 }
 
 func (o *outbox) add(id uint64, m message) { o.encoded = appendMessage(o.encoded, id, m) }
@@ -237,7 +240,7 @@ var messagesHead = []byte{messagesFrame}
 
 func (o *outbox) write() {
 	if len(o.encoded) > 0 {
-		o.link.write(messagesHead, o.encoded)
+		o.writeMetered()
 		o.encoded = o.encoded[:0]
 	}
 }

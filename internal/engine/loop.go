@@ -33,6 +33,7 @@ type loop struct {
 	outboxes map[*link]*outbox
 	alarm    *alarm
 	pace     pace
+	meter    loopMeter
 
 	// halted is set after a Halt barrier, when nothing more may be emitted, and over when the loop is to end.
 	computing, halted, over bool
@@ -65,6 +66,7 @@ func (l *loop) run() {
 			l.owner.fail(fmt.Errorf("%s: %v", l.tasks[0].vertex.Name, cause))
 		}
 		l.rest()
+		l.meter.charge(nil)
 		for _, t := range l.tasks {
 			t.close(intact)
 		}
@@ -95,6 +97,7 @@ func (l *loop) work() {
 		l.noticeCommit()
 		l.compute()
 		began := time.Now()
+		l.beginTurn(began)
 		var next time.Time
 		if l.source != nil {
 			next = l.source.read(began)
@@ -111,6 +114,7 @@ func (l *loop) work() {
 		l.rest()
 		l.send()
 		now := time.Now()
+		l.endTurn(now)
 		if l.pace.spend(now.Sub(began)); l.intake != nil {
 			l.intake.grant()
 			l.deliver()
@@ -155,6 +159,7 @@ func (l *loop) sleep(d time.Duration) {
 		}
 		l.alarm.set(d)
 	}
+	l.beginSleep()
 	<-l.inbox.wake
 }
 
@@ -169,7 +174,7 @@ func (l *loop) hasNews() bool {
 }
 
 func (l *loop) compute() {
-	l.owner.Cores <- struct{}{}
+	l.awaitCore()
 	l.computing = true
 }
 
@@ -196,7 +201,9 @@ func (l *loop) send() {
 	l.deliver()
 	for _, t := range l.tasks {
 		if t.sink != nil {
+			before := l.meter.charge(&t.meter.busy)
 			t.sink.write()
+			l.meter.charge(before)
 		}
 	}
 }

@@ -30,6 +30,10 @@ type outlet struct {
 	everyRow   []int32
 	shardLoads []int64
 	turn       int
+
+	// marker waits for a tuple to ride on, which is the one after beforeBearer more.
+	marker       *marker
+	beforeBearer int
 }
 
 func newOutlet(l *loop, to *Vertex, edge *Edge, layout cluster.Layout) *outlet {
@@ -52,7 +56,7 @@ type rejectOutlet struct{ *outlet }
 func (o rejectOutlet) process(b *tuple.Batch) { o.senders[0].send(rejectsMessage, b, o.allRows(b)) }
 
 func (o *outlet) connect(c *channel, over *link) {
-	c.sender = &sender{channel: c, loop: o.loop}
+	c.sender = &sender{channel: c, loop: o.loop, outlet: o}
 	if over != nil {
 		c.sender.outbox, over.channels[c.id] = o.loop.outbox(over), c
 	}
@@ -80,7 +84,7 @@ func (o *outlet) startCombining() bool {
 }
 
 func (o *outlet) route(b *tuple.Batch) {
-	switch {
+	switch o.chooseBearer(b); {
 	case b.Len == 0:
 	case len(o.senders) == 1 || o.edge.Route == Forward:
 		o.senders[0].send(tuplesMessage, b, o.allRows(b))
@@ -186,6 +190,7 @@ func (o *outlet) deliver() {
 func (l *loop) awaitRoom(hasRoom func() bool) bool {
 	if !hasRoom() {
 		l.wait(func() {
+			defer l.meter.charge(l.meter.charge(&l.meter.blocked))
 			for !hasRoom() && l.owner.ctx.Err() == nil {
 				<-l.inbox.wake
 			}

@@ -58,6 +58,7 @@ type Run struct {
 	committed atomic.Pointer[cluster.Point]
 	inputEnds atomic.Bool
 	pressure  pressure
+	meter     runMeter
 
 	mu      sync.Mutex
 	problem error
@@ -73,6 +74,7 @@ type barrier struct {
 func Start(config Config) *Run {
 	r := &Run{Config: config, links: map[string]*link{}}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.meter.latency, r.meter.sampled = cluster.Histogram{}, uptime()
 	r.barrier.Store(&barrier{})
 	r.committed.Store(&cluster.Point{})
 	for _, peer := range r.Placement.Nodes() {

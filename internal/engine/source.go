@@ -68,6 +68,7 @@ func (r *reading) emit(b *tuple.Batch) {
 	r.setIdle(false)
 	r.loop.pace.rows += b.Len
 	r.moderation.rows += b.Len
+	r.loop.startMarker()
 	r.loop.tasks[0].emit(b)
 }
 

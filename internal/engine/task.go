@@ -31,6 +31,7 @@ type task struct {
 	// watermark is the input's, and passed the output's.
 	watermark, passed int64
 	in, out           atomic.Int64
+	meter             taskMeter
 }
 
 // receiver is what an edge leads to: the next task of the loop, or an outlet to other loops.
@@ -143,7 +144,9 @@ func (t *task) wait(block func()) {
 
 func (t *task) process(b *tuple.Batch) {
 	t.in.Add(int64(b.Len))
+	caller := t.enter(b)
 	t.operator.Process(b)
+	t.loop.meter.charge(caller)
 	if _, retimes := t.operator.(retimer); retimes {
 		t.passWatermark()
 	}
@@ -167,7 +170,9 @@ func (t *task) advance(watermark int64) {
 	}
 	t.watermark = watermark
 	if advancer, acts := t.operator.(operator.Advancer); acts {
+		caller := t.loop.meter.charge(&t.meter.busy)
 		advancer.Advance(watermark)
+		t.loop.meter.charge(caller)
 		for _, shard := range t.ownShards {
 			shard.Watermark = max(shard.Watermark, watermark)
 		}

@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/binary"
 	"errors"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -34,6 +35,8 @@ func appendMessage(dst []byte, id uint64, m message) []byte {
 	switch m.kind {
 	case barrierMessage:
 		words = [3]uint64{uint64(m.barrier.point.Attempt), m.barrier.point.Epoch, uint64(m.barrier.kind)}
+	case markerMessage:
+		words = [3]uint64{uint64(m.marker.born), uint64(m.marker.taken)}
 	case creditMessage:
 		words = [3]uint64{uint64(m.credit.rows), uint64(m.credit.bytes)}
 	}
@@ -76,6 +79,8 @@ func readMessage(kind messageKind, body []byte) (message, error) {
 	switch kind {
 	case barrierMessage:
 		m.barrier = barrier{cluster.Point{Attempt: uint32(first), Epoch: second}, cluster.BarrierKind(body[16])}
+	case markerMessage:
+		m.marker = &marker{born: time.Duration(first), taken: time.Duration(second)}
 	case creditMessage:
 		m.credit = amount{int64(first), int64(second)}
 	default:

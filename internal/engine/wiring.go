@@ -42,6 +42,7 @@ func (r *Run) wire() {
 			}
 			t := &task{vertex: vertex, layout: layout, index: i, watermark: tuple.StartOfTime, passed: tuple.StartOfTime}
 			tasks[v][i] = t
+			t.meter.vertex, t.meter.edges = v, make([]edgeMeter, len(vertex.Edges))
 			if r.chained(v, i) {
 				upstream := tasks[vertex.Edges[0].From][i]
 				t.loop = upstream.loop

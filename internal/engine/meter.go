@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+)
+
+// uptime is the clock of all measurements. It means nothing on another node.
+func uptime() time.Duration { return time.Since(processStart) }
+
+// account adds up the time that a loop spends on one thing. It can be read in the middle of a stretch, or a task
+// that is blocked for good would show nothing. The lowest bit is set during one; the rest then has its start taken off.
+type account struct{ word atomic.Int64 }
+
+func (a *account) open(now time.Duration)  { a.word.Add(1 - int64(now)<<1) }
+func (a *account) close(now time.Duration) { a.word.Add(int64(now)<<1 - 1) }
+
+func (a *account) total() time.Duration {
+	word := a.word.Load()
+	return time.Duration(word>>1) + time.Duration(word&1)*uptime()
+}
+
+// loopMeter says where a loop's time goes: to a task's work, to one of these, or to nothing while it waits for a core.
+type loopMeter struct {
+	current       *account
+	blocked, idle account
+	// began is the start of this turn, and nextMarker the soonest that a source starts another.
+	began, nextMarker time.Duration
+	// marked is set while a marker that came in this turn is in the loop.
+	marked bool
+}
+
+// charge has the time from now on go to an account, which may be nil, and returns the one that it went to before.
+func (m *loopMeter) charge(to *account) (before *account) {
+	if m.current == to {
+		return to
+	}
+	return m.chargeAt(to, uptime())
+}
+
+func (m *loopMeter) chargeAt(to *account, now time.Duration) (before *account) {
+	if before, m.current = m.current, to; before != nil {
+		before.close(now)
+	}
+	if to != nil {
+		to.open(now)
+	}
+	return before
+}
+
+func (l *loop) beginTurn(now time.Time) {
+	l.meter.began = now.Sub(processStart)
+	l.meter.chargeAt(&l.tasks[0].meter.busy, l.meter.began)
+}
+
+// beginSleep counts a source that is held back, until a commit frees memory, as blocked.
+func (l *loop) beginSleep() {
+	if l.source != nil && l.source.held {
+		l.meter.charge(&l.meter.blocked)
+	} else {
+		l.meter.charge(&l.meter.idle)
+	}
+}
+
+func (l *loop) awaitCore() {
+	select {
+	case l.owner.Cores <- struct{}{}:
+	default:
+		before := l.meter.charge(nil)
+		l.owner.Cores <- struct{}{}
+		l.meter.charge(before)
+	}
+}
+
+// taskMeter is what a task counts for each batch, and what markers have shown of it.
+type taskMeter struct {
+	// vertex is the position in the graph.
+	vertex     int
+	busy       account
+	stateBytes atomic.Int64
+	edges      []edgeMeter
+	// rowBytes is the size of an input that comes from the same loop, which nothing else measures.
+	rowBytes atomic.Int64
+
+	// marker waits for the task's next input, and unseen are those in a sink's output that is not visible yet.
+	marker *marker
+	unseen []marker
+
+	// The lock of the run's meter guards these, and each edge's hop.
+	queueWait, output cluster.Mean
+	sampled           cluster.TaskTally
+}
+
+type edgeMeter struct {
+	tuples, bytes atomic.Int64
+	hop           cluster.Mean
+}
+
+// runMeter's lock is taken for a marker or a sample, never for a batch.
+type runMeter struct {
+	mu      sync.Mutex
+	latency cluster.Histogram
+	sampled time.Duration
+}
+
+// linkMeter counts the bytes written to a link since the last sample, and how long the large writes took.
+type linkMeter struct{ bytes, writing atomic.Int64 }
+
+// A smaller write is not timed: a link that is full makes the frames grow.
+const timedWrite = 16 << 10
+
+func (o *outbox) writeMetered() {
+	o.stampMarkers()
+	o.link.meter.bytes.Add(int64(len(o.encoded)))
+	if len(o.encoded) >= timedWrite {
+		defer func(began time.Duration) { o.link.meter.writing.Add(int64(uptime() - began)) }(uptime())
+	}
+	o.link.write(messagesHead, o.encoded)
+}
+
+// Sample returns what the run has done since the last call, once it is running. It is for one goroutine.
+func (r *Run) Sample() (tally cluster.RunTally, running bool) {
+	running = r.Status().Running
+	r.meter.mu.Lock()
+	defer r.meter.mu.Unlock()
+	now := uptime()
+	tally = cluster.RunTally{Period: now - r.meter.sampled, Latency: r.meter.latency, Links: map[string]cluster.LinkTally{}}
+	r.meter.sampled, r.meter.latency = now, cluster.Histogram{}
+	for _, l := range r.loops {
+		for _, t := range l.tasks {
+			tally.Tasks = append(tally.Tasks, t.sample())
+		}
+	}
+	for peer, k := range r.links {
+		saturated := time.Duration(k.meter.writing.Swap(0)) > tally.Period*8/10
+		tally.Links[peer] = cluster.LinkTally{Bytes: k.meter.bytes.Swap(0), Saturated: saturated}
+	}
+	return tally, running
+}
+
+func (t *task) sample() cluster.TaskTally {
+	m, shared := &t.meter, &t.loop.meter
+	last := m.sampled
+	m.sampled = cluster.TaskTally{
+		In: t.in.Load(), Out: t.out.Load(), Busy: m.busy.total(), Blocked: shared.blocked.total(), Idle: shared.idle.total(),
+	}
+	tally := cluster.TaskTally{
+		Vertex: m.vertex, Index: t.index, In: m.sampled.In - last.In, Out: m.sampled.Out - last.Out,
+		Busy: max(0, m.sampled.Busy-last.Busy), Blocked: max(0, m.sampled.Blocked-last.Blocked),
+		Idle: max(0, m.sampled.Idle-last.Idle), StateBytes: m.stateBytes.Load(), QueueWait: m.queueWait, Output: m.output,
+	}
+	m.queueWait, m.output = cluster.Mean{}, cluster.Mean{}
+	if t != t.loop.tasks[0] {
+		tally.Inputs = []cluster.EdgeTally{{Tuples: tally.In, Bytes: tally.In * m.rowBytes.Load()}}
+		return tally
+	}
+	for i := range m.edges {
+		edge := &m.edges[i]
+		tally.Inputs = append(tally.Inputs, cluster.EdgeTally{Tuples: edge.tuples.Swap(0), Bytes: edge.bytes.Swap(0), Hop: edge.hop})
+		edge.hop = cluster.Mean{}
+	}
+	return tally
+}

@@ -53,8 +53,10 @@ func (s *Split) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 
 // runeClass is the set of characters whose runs a pattern matches.
 type runeClass struct {
-	// ascii is 1 for each ASCII member.
-	ascii [256]uint8
+	ascii [utf8.RuneSelf]bool
+	// Each toggle is a character from which on ASCII goes in or out of the class, as what carries it into the high
+	// bit of every byte. They come in fours, padded with zeros, which carry nothing.
+	toggles [][4]uint64
 	// bounds holds the first and the last character of each range, in order.
 	bounds []rune
 }
@@ -72,10 +74,16 @@ func classOf(pattern *regexp.Regexp) *runeClass {
 		return nil
 	}
 	class := &runeClass{bounds: tree.Sub[0].Rune}
+	toggles := 0
 	for r := range rune(utf8.RuneSelf) {
-		if class.has(r) {
-			class.ascii[r] = 1
+		if class.ascii[r] = class.has(r); class.ascii[r] == (toggles%2 == 1) {
+			continue
 		}
+		if toggles%4 == 0 {
+			class.toggles = append(class.toggles, [4]uint64{})
+		}
+		class.toggles[toggles/4][toggles%4] = uint64(0x80-r) * eachByte
+		toggles++
 	}
 	return class
 }
@@ -83,6 +91,31 @@ func classOf(pattern *regexp.Regexp) *runeClass {
 func (c *runeClass) has(r rune) bool {
 	at, isBound := slices.BinarySearch(c.bounds, r)
 	return isBound || at%2 == 1
+}
+
+// members has a bit for each of 1 to 64 ASCII characters. Each test takes eight, the last of which may overlap.
+func (c *runeClass) members(chunk []byte) (mask uint64) {
+	n := len(chunk)
+	if n < 8 {
+		var padded [8]byte
+		copy(padded[:], chunk)
+		chunk = padded[:]
+	}
+	for i := range c.toggles {
+		t := &c.toggles[i]
+		of := func(at int) uint64 {
+			w := binary.LittleEndian.Uint64(chunk[at : at+8])
+			high := ((w + t[0]) ^ (w + t[1]) ^ (w + t[2]) ^ (w + t[3])) & (0x80 * eachByte)
+			// The multiplication gathers the eight high bits into the top byte.
+			return high * 0x0002040810204081 >> 56 << (at & 63)
+		}
+		found := of(len(chunk) - 8)
+		for at := 0; at < len(chunk)-8; at += 8 {
+			found |= of(at)
+		}
+		mask ^= found
+	}
+	return mask & (1<<n - 1)
 }
 
 // appendASCIIRuns adds the span of each run in ASCII text, which starts at offset. It finds the edges of runs in a
@@ -93,15 +126,7 @@ func (c *runeClass) appendASCIIRuns(spans []uint64, text []byte, offset int) []u
 	for ; len(text) > 0; offset += 64 {
 		chunk := text[:min(64, len(text))]
 		text = text[len(chunk):]
-		var members uint64
-		i := len(chunk)
-		for ; i >= 4; i -= 4 {
-			four := chunk[i-4 : i]
-			members = members<<4 | uint64(c.ascii[four[0]]+2*c.ascii[four[1]]+4*(c.ascii[four[2]]+2*c.ascii[four[3]]))
-		}
-		for ; i > 0; i-- {
-			members = members<<1 | uint64(c.ascii[chunk[i-1]])
-		}
+		members := c.members(chunk)
 		for edges := members ^ (members<<1 | inside); edges != 0; edges &= edges - 1 {
 			at := offset + bits.TrailingZeros64(edges)
 			if inside != 0 {
@@ -120,7 +145,7 @@ func (c *runeClass) appendASCIIRuns(spans []uint64, text []byte, offset int) []u
 func (c *runeClass) appendRuns(spans []uint64, text []byte, offset int) []uint64 {
 	start := 0
 	for at := 0; at < len(text); {
-		size, member := 1, c.ascii[text[at]] != 0
+		size, member := 1, c.ascii[text[at]%utf8.RuneSelf]
 		if text[at] >= utf8.RuneSelf {
 			var r rune
 			r, size = utf8.DecodeRune(text[at:])
@@ -243,12 +268,12 @@ func (s *splitting) send(b *tuple.Batch, texts *tuple.Column) {
 const eachByte = 0x0101010101010101
 
 func isASCII(text []byte) bool {
-	var seen uint64
-	for ; len(text) >= 8; text = text[8:] {
-		seen |= binary.LittleEndian.Uint64(text)
+	if len(text) < 8 {
+		return !slices.ContainsFunc(text, func(c byte) bool { return c >= utf8.RuneSelf })
 	}
-	for _, c := range text {
-		seen |= uint64(c)
+	seen := binary.LittleEndian.Uint64(text[len(text)-8:])
+	for at := 0; at < len(text)-8; at += 8 {
+		seen |= binary.LittleEndian.Uint64(text[at : at+8])
 	}
 	return seen&(0x80*eachByte) == 0
 }

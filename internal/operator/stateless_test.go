@@ -101,7 +101,7 @@ func TestSplitAgreesWithRegexp(t *testing.T) {
 	for i, line := range lines {
 		records = append(records, `{"s":`+string(format.AppendJSON(nil, tuple.OfString(line)))+`,"n":"`+string(rune('a'+i%26))+`"}`)
 	}
-	for _, pattern := range []string{"", `[A-Za-z]+`, `\p{L}+`, `((?i)[a-z]+)`, `\S+`, `[a-z]+?`, `a*|Z`} {
+	for _, pattern := range []string{"", `[A-Za-z]+`, `\p{L}+`, `((?i)[a-z]+)`, `\S+`, `\w+`, `[^aZ1@]+`, `[a-z]+?`, `a*|Z`} {
 		for _, lower := range []bool{false, true} {
 			var got, want []string
 			for i, line := range lines {

@@ -98,10 +98,6 @@ func (a *Agent) start() error {
 	if c.Name, err = nameFor(c.DataDir, c.Name); err != nil {
 		return err
 	}
-	sampler, err := monitor.NewSampler()
-	if err != nil {
-		return err
-	}
 
 	a.mesh, err = transport.Listen(transport.Config{
 		Name: c.Name, Domain: c.Domain, Bind: c.Bind, Advertise: c.Advertise, Key: c.Key, Shape: c.Shape,
@@ -136,8 +132,12 @@ func (a *Agent) start() error {
 		return err
 	}
 	a.onClose(func() { a.log.Close() })
+	measured, err := monitor.New(a.members, c.DataDir)
+	if err != nil {
+		return err
+	}
 
-	a.runTasks(sampler)
+	a.runTasks(measured)
 	a.serve(a.lead(), public)
 	return nil
 }
@@ -157,28 +157,21 @@ func (a *Agent) spawn(loops ...func(context.Context)) {
 	})
 }
 
-func (a *Agent) runTasks(sampler *monitor.Sampler) {
+func (a *Agent) runTasks(measured *monitor.Monitor) {
 	c := a.config
 	node := migrate.NewNode(migrate.Config{
 		Name: c.Name, Boot: a.Self().Boot, Dir: filepath.Join(c.DataDir, "jobs"),
 		Host: connector.Host{Files: c.Files}, Setting: connector.Cluster,
 		Cores: c.Cores, MemoryLimit: c.MemoryLimit, UncommittedLimit: c.UncommittedLimit,
-		Dial: a.dial, Listen: a.mesh.Listener,
-		Sample: func() (cpu, memory float64) {
-			sample, err := sampler.Sample()
-			if err != nil {
-				c.Logger.Debug("no sample of the host", "error", err)
-			}
-			return sample.CPU, float64(sample.MemoryUsed) / float64(max(sample.MemoryLimit, 1))
-		},
+		Dial: a.dial, Listen: a.mesh.Listener, History: measured.History,
 	})
-	a.spawn(node.Run)
+	a.spawn(node.Run, func(ctx context.Context) { measured.Run(ctx, node.Sample) })
 }
 
 func (a *Agent) lead() *leader.Leader {
 	l := leader.New(leader.Config{
 		Log: a.log, Members: a.members.Members, Setting: connector.Cluster, Files: a.config.Files, Dial: a.dial,
-		Name: a.config.Name, EpochInterval: a.config.EpochInterval,
+		Name: a.config.Name, EpochInterval: a.config.EpochInterval, Rates: a.members.Rates,
 	})
 	term := func(ctx context.Context) {
 		a.leading.Store(true)

@@ -132,6 +132,9 @@ func (a *Agent) closeMembership() {
 	if a.leaving.Load() && a.hasHeir() {
 		patience = 1500 * time.Millisecond
 	}
+	if a.leaving.Load() {
+		a.members.PlanExit()
+	}
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)

@@ -11,7 +11,6 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/engine"
 	"github.com/thalweg-io/thalweg/internal/job"
-	"github.com/thalweg-io/thalweg/migrate/protocol"
 	"github.com/thalweg-io/thalweg/policy"
 )
 
@@ -70,16 +69,15 @@ func RunJob(ctx context.Context, o RunOptions) (RunResult, error) {
 func runInMemory(
 	ctx context.Context, o RunOptions, graph *engine.Graph, node cluster.Node, host connector.Host, result *RunResult,
 ) error {
-	unplaced, err := new(protocol.Job).Inherit(graph.Demands(), nil)
-	if err != nil {
-		return err
-	}
-	placement, err := policy.Place(policy.Snapshot{Nodes: []cluster.Node{node}}, graph.Demands(), unplaced.Placement, nil)
+	// On one node, round-robin gives each vertex every core.
+	plan, err := policy.Schedule(policy.Request{
+		Snapshot: policy.Snapshot{Nodes: []cluster.Node{node}}, Demands: graph.Demands(), Goals: cluster.Goals{Policy: policy.RoundRobin},
+	})
 	if err != nil {
 		return err
 	}
 	run := engine.Start(engine.Config{
-		Graph: graph, Placement: placement, Node: node.Name, Host: host, Started: time.Now(),
+		Graph: graph, Placement: plan.Placement, Node: node.Name, Host: host, Started: time.Now(),
 		Cores: engine.NewCores(node.Cores), Rejected: o.Reject,
 	})
 	defer run.Stop()

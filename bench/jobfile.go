@@ -62,12 +62,17 @@ func jobFile(job job) string {
 		}
 	}
 
+	// Left to the default, a paced job would keep to one agent, and no tuple would cross the network.
+	policy := "round-robin"
+	if job.input.path != "" {
+		policy = "auto"
+	}
 	sink := "type: discard"
 	if job.port != 0 {
 		sink = fmt.Sprintf(`type: tcp, address: "127.0.0.1:%d"`, job.port)
 	}
-	return fmt.Sprintf("name: %s\nsources:\n  %s: {%s%s}\noperators:\n%ssinks:\n  %s: {inputs: [%s], %s%s}\n",
-		jobName, sourceVertex, source, pin, operators.String(), sinkVertex, last, sink, pin)
+	return fmt.Sprintf("name: %s\npolicy: %s\nsources:\n  %s: {%s%s}\noperators:\n%ssinks:\n  %s: {inputs: [%s], %s%s}\n",
+		jobName, policy, sourceVertex, source, pin, operators.String(), sinkVertex, last, sink, pin)
 }
 
 const countAndCarry = "type: aggregate, key: [key], values: {n: count(), seq: last(seq), due: last(due)}, emit: every"

@@ -15,6 +15,7 @@ var fullCPUFor = flag.Duration("for", 4*time.Second, "how long TestFullCPU keeps
 // flood is an endless job that runs flat out, through a shuffle that no combiner can shrink.
 func flood(sink string) string {
 	return fmt.Sprintf(`name: flood
+policy: round-robin
 sources:
   numbers: {type: generate}
 operators:
@@ -135,6 +136,7 @@ func TestRescaleWhileSaturated(t *testing.T) {
 	r := startRig(t, plain(3))
 	sink := newReceiver(t, listenOnLoopback)
 	r.do("submit", writeJob(t, fmt.Sprintf(`name: slow
+policy: round-robin
 sources:
   numbers: {type: generate, parallelism: 1}
 operators:

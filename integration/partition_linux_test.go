@@ -126,7 +126,7 @@ func leastTupleDelay(r *rig, n *network) time.Duration {
 	must(r.t, err)
 	defer listener.Close()
 	defer time.AfterFunc(patience, func() { listener.Close() }).Stop()
-	r.do("submit", writeJob(r.t, fmt.Sprintf(`{name: crossing,
+	r.do("submit", writeJob(r.t, fmt.Sprintf(`{name: crossing, policy: round-robin,
   sources: {numbers: {type: generate, rate: 100, node: n1}},
   sinks: {out: {type: tcp, inputs: [numbers], address: %q, node: n2}}}`, listener.Addr())))
 	defer r.do("stop", "crossing")

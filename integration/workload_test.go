@@ -57,6 +57,7 @@ func (w workload) text(name string, o outputs) string {
 		pace += fmt.Sprintf("count: %d, ", w.count)
 	}
 	text := fmt.Sprintf(`name: %s
+policy: round-robin
 %s
 sources:
   numbers: {type: generate, %stime: {field: seq, format: unix, max_delay: 0s}}
@@ -247,6 +248,7 @@ func (r *rig) startHog() hog {
 	r.t.Helper()
 	h := hog{r, filepath.Join(r.Dir, "hog.json")}
 	r.do("submit", writeJob(r.t, fmt.Sprintf(`name: hog
+policy: round-robin
 sources:
   numbers: {type: generate, count: 1000000, rate: 250000}
 operators:

@@ -5,6 +5,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/transport"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
@@ -27,26 +28,28 @@ type Order struct {
 
 // Answer is what a node sends the leader: an order's echo, or a report.
 type Answer struct {
-	Boot        uint64
-	Clock       time.Duration    `msgpack:",omitempty"`
-	CPU, Memory float64          `msgpack:",omitempty"`
-	Report      *protocol.Report `msgpack:",omitempty"`
+	Boot  uint64
+	Clock time.Duration `msgpack:",omitempty"`
+	// Moments are those that the stream has yet to carry, so a new leader gets the whole history.
+	Moments []cluster.Moment `msgpack:",omitempty"`
+	Report  *protocol.Report `msgpack:",omitempty"`
 }
 
 // serveControl never waits for a job, so that a busy node is not taken for a dead one.
 func (n *Node) serveControl(ctx context.Context, conn net.Conn) error {
 	frames := transport.NewFrames(conn, FrameLimit)
 	answer := Answer{Boot: n.Boot}
-	var sampled time.Time
+	var sent uint64
 	for first := true; ; first = false {
 		var order Order
 		if err := frames.Receive(&order); err != nil {
 			return err
 		}
 		newLeader := n.obey(ctx, frames, first, order)
-		if n.Sample != nil && time.Since(sampled) >= time.Second {
-			sampled = time.Now()
-			answer.CPU, answer.Memory = n.Sample()
+		if n.History != nil {
+			if answer.Moments = n.History(sent); len(answer.Moments) > 0 {
+				sent = answer.Moments[len(answer.Moments)-1].Sequence
+			}
 		}
 		answer.Clock = order.Clock
 		if err := frames.Send(answer); err != nil {

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/engine"
 	"github.com/thalweg-io/thalweg/internal/state/store"
@@ -39,8 +40,8 @@ type Config struct {
 
 	Dial   Dialer
 	Listen func(transport.Service) net.Listener
-	// Sample, if set, returns the host's CPU and memory in use, as shares from 0 to 1.
-	Sample func() (cpu, memory float64)
+	// History, if set, returns what the agent has measured since a moment, for the leader.
+	History func(after uint64) []cluster.Moment
 	// Rejected, if set, is shown each reject that no vertex consumes.
 	Rejected func(engine.Reject)
 }

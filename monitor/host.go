@@ -44,6 +44,8 @@ func memoryAllowance() (allowance, error) {
 type HostSample struct {
 	// CPU is the busy share, from 0 to 1, since the sample before.
 	CPU float64
+	// Quota is the cores that the cgroup allows, or 0 for no limit.
+	Quota float64
 	// MemoryUsed and MemoryLimit are in bytes.
 	MemoryUsed, MemoryLimit uint64
 	// ProcessCores is how many cores this process alone kept busy, and ProcessMemory its resident bytes.
@@ -94,7 +96,7 @@ func (s *Sampler) Sample() (HostSample, error) {
 	)
 	return HostSample{
 		CPU: min(busy, 1), MemoryUsed: uint64(max(memory.used, 0)), MemoryLimit: uint64(memory.limit),
-		ProcessCores: ownCores, ProcessMemory: own.RSS,
+		ProcessCores: ownCores, ProcessMemory: own.RSS, Quota: now.group.limit,
 	}, nil
 }
 

@@ -1,4 +1,4 @@
-// Package monitor knows which agents exist and how busy this host is.
+// Package monitor knows which agents exist, what each has done lately, and how often nodes and links fail.
 //
 // Membership is gossip, by Serf, encrypted and carried on the mesh port. It is a hint, tuned to raise no false
 // alarm: it takes about five seconds to call a node failed, so whoever needs to know sooner must watch for itself.
@@ -44,13 +44,14 @@ type Config struct {
 
 // Membership is this node's view of the cluster.
 type Membership struct {
-	self    cluster.Node
-	log     *slog.Logger
-	serf    *serf.Serf
-	joiner  *joiner
-	peers   *peerFile
-	members atomic.Pointer[[]cluster.Node]
-	changed Signal
+	self     cluster.Node
+	log      *slog.Logger
+	serf     *serf.Serf
+	joiner   *joiner
+	peers    *peerFile
+	failures *ledger
+	members  atomic.Pointer[[]cluster.Node]
+	changed  Signal
 
 	refreshing sync.Mutex
 	cancel     context.CancelFunc
@@ -70,6 +71,9 @@ func Start(config Config) (*Membership, error) {
 		return nil, err
 	}
 	if m.peers, err = openPeerFile(config.DataDir, m.log); err != nil {
+		return nil, err
+	}
+	if m.failures, err = openLedger(config.DataDir, m.log); err != nil {
 		return nil, err
 	}
 	if m.joiner, err = newJoiner(m, config.Mesh, config.Join); err != nil {
@@ -132,7 +136,11 @@ func (m *Membership) follow(events <-chan serf.Event) {
 		defer close(stale)
 		for {
 			select {
-			case <-events:
+			case event := <-events:
+				if news, isGossip := event.(serf.UserEvent); isGossip {
+					m.hearFailure(news.Name, news.Payload)
+					continue
+				}
 			case <-m.serf.ShutdownCh():
 				return
 			}
@@ -155,8 +163,12 @@ func (m *Membership) refresh() {
 	var nodes []cluster.Node
 	for _, member := range m.serf.Members() {
 		node := nodeOf(member)
-		if old, _ := m.Member(node.Name); node.Name != m.self.Name && (old.Status != node.Status || old.Boot != node.Boot) {
+		if old, known := m.Member(node.Name); node.Name != m.self.Name && (old.Status != node.Status || old.Boot != node.Boot) {
 			m.log.Info("member changed", "member", node.Name, "status", node.Status, "addr", node.Addr)
+			// A node that comes back with an empty folder cannot tell of its own failure.
+			if known && old.Boot != node.Boot && old.Status != cluster.Left {
+				m.failures.add(failure{Node: old.Name, ID: old.Boot, At: time.Now()})
+			}
 		}
 		nodes = append(nodes, node)
 	}
@@ -164,6 +176,7 @@ func (m *Membership) refresh() {
 	if len(nodes) > 1 {
 		m.joiner.metPeer()
 	}
+	m.failures.watch(nodes)
 	m.members.Store(&nodes)
 	m.changed.Notify()
 	m.peers.update(nodes)
@@ -210,6 +223,12 @@ func (m *Membership) Forget(name string) error {
 		}
 	}
 	return nil
+}
+
+// PlanExit records that this boot is about to end on purpose, so that nobody counts it as a failure.
+func (m *Membership) PlanExit() {
+	m.witness(failure{Node: m.self.Name, ID: m.self.Boot, Planned: true})
+	m.failures.save()
 }
 
 // Leave tells the peers that this node is going on purpose, so that it shows as Left. Close must follow.

@@ -6,7 +6,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
-// CopyCount is how many nodes hold each shard, its owner included.
+// CopyCount is the fewest nodes that hold each shard, its owner included.
 const CopyCount = 2
 
 // Enough reports whether a commit may rest on these copies of a shard: CopyCount of them, or one on every live
@@ -27,7 +27,7 @@ func (s Snapshot) spans(holders []string) bool {
 }
 
 // Copies chooses the nodes that should hold each shard of some placements: its owners in all of them, and then
-// others until there are Enough. Nodes that have the shard come first. A task's shards share their standby,
+// others, up to the target. Nodes that have the shard come first. A task's shards share their standby,
 // so that one node can take the whole task over without fetching anything.
 func Copies(s Snapshot, placements []cluster.Placement, held, wanted cluster.Copies) cluster.Copies {
 	want := cluster.Copies{}
@@ -50,21 +50,26 @@ func Copies(s Snapshot, placements []cluster.Placement, held, wanted cluster.Cop
 	return want
 }
 
-// complete adds nodes to a shard's owners. It turns to avoided nodes only if the others are not enough.
+// complete adds nodes to a shard's owners. It turns to avoided nodes only if the others are not Enough.
 func (s Snapshot) complete(chosen []string, layout cluster.Layout, task int, held, wanted []string) []string {
 	owner, _ := s.node(layout.Tasks[task])
 	ring := s.after(layout.Tasks[task], layout, task)
 	for _, choosy := range []bool{true, false} {
 		unfit := func(name string) bool { return s.Full[name] || choosy && s.Avoid[name] }
 		counted := slices.DeleteFunc(slices.Clone(chosen), unfit)
-		for !s.Enough(counted) {
+		target := CopyCount
+		if choosy {
+			target = max(target, s.CopyTarget)
+		}
+		for !s.Enough(counted) || len(counted) < target && choosy {
 			best, bestRank := "", -1
 			for _, n := range ring {
 				spreads := s.SpanDomains && s.spans(append(slices.Clip(counted), n.Name))
-				if unfit(n.Name) || slices.Contains(chosen, n.Name) || len(counted) >= CopyCount && !spreads {
+				if unfit(n.Name) || slices.Contains(chosen, n.Name) || len(counted) >= target && !spreads {
 					continue
 				}
-				r := rank(spreads, slices.Contains(wanted, n.Name), slices.Contains(held, n.Name), n.Domain == owner.Domain)
+				r := rank(spreads, slices.Contains(wanted, n.Name), slices.Contains(held, n.Name),
+					!s.Failing[n.Name], n.Domain == owner.Domain)
 				if r > bestRank {
 					best, bestRank = n.Name, r
 				}

@@ -10,46 +10,15 @@ import (
 // Unless the job says otherwise, a vertex gets a task for each core, up to this many.
 const mostTasks = 16
 
-// Place completes a placement, round-robin. Tasks stay where they are if their node is still fit for them; the
-// others go where their shards' copies are. A vertex that reads another unshuffled goes with it, task by task,
-// so that the two run as one loop. A vertex that is new gets its shards here.
-func Place(s Snapshot, demands []cluster.Demand, old cluster.Placement, holders cluster.Copies) (cluster.Placement, error) {
-	s.Holders = holders
-	placement := old.Clone()
-	dealer := newDealer(s, placement)
+// Sharded returns a placement in which each vertex that is new has its shards.
+func Sharded(demands []cluster.Demand, old cluster.Placement) cluster.Placement {
+	placement := slices.Clone(old)
 	for i, demand := range demands {
-		nodes, err := s.eligible(demand)
-		if err != nil {
-			return nil, err
-		}
-		layout := &placement[i]
-		var leads, led []string
-		if demand.Follows {
-			leads, led = placement[demand.Inputs[0]].Tasks, old[demand.Inputs[0]].Tasks
-		}
-		if len(layout.Owners) == 0 {
-			layout.Owners = make([]uint16, demand.Shards)
-		}
-		rebounded := !layout.Manual && (layout.Min != demand.Min || layout.Max != demand.Max)
-		if len(layout.Tasks) == 0 || len(layout.Tasks) > limit(demand, *layout) || rebounded {
-			resize(layout, taskCount(demand, *layout, nodes, len(leads)), nil)
-			layout.Min, layout.Max = demand.Min, demand.Max
-		}
-		fit := names(nodes)
-		for task, node := range layout.Tasks {
-			if slices.Contains(fit, node) {
-				continue
-			}
-			layout.Manual = layout.Manual && node == ""
-			chained := len(leads) == len(layout.Tasks) && (node == "" || task < len(led) && led[task] == node)
-			if best := s.bestHolders(*layout, task, fit); chained && slices.Contains(best, leads[task]) {
-				layout.Tasks[task] = leads[task]
-			} else {
-				layout.Tasks[task] = dealer.deal(*layout, best)
-			}
+		if len(placement[i].Owners) == 0 {
+			placement[i].Owners = make([]uint16, demand.Shards)
 		}
 	}
-	return placement, nil
+	return placement
 }
 
 // Placed returns the vertices that have been given tasks.
@@ -77,42 +46,11 @@ func allows(d cluster.Demand, n cluster.Node) bool {
 	return (d.Node == "" || d.Node == n.Name) && (d.Domain == "" || d.Domain == n.Domain)
 }
 
-func taskCount(d cluster.Demand, layout cluster.Layout, nodes []cluster.Node, upstream int) int {
-	count := upstream
-	if count == 0 {
-		for _, n := range nodes {
-			count += max(n.Cores, 1)
-		}
-		count = min(count, max(mostTasks, len(nodes)))
-	}
-	if d.Max > 0 {
-		count = min(count, d.Max)
-	}
-	return min(max(count, d.Min), limit(d, layout))
-}
-
 func limit(d cluster.Demand, layout cluster.Layout) int {
 	if len(layout.Owners) > 0 {
 		return min(d.Limit, len(layout.Owners))
 	}
 	return d.Limit
-}
-
-// bestHolders narrows nodes to those that already have the most of a task's shards.
-func (s Snapshot) bestHolders(layout cluster.Layout, task int, nodes []string) []string {
-	counts, most := map[string]int{}, 0
-	for shard, owner := range layout.Owners {
-		if int(owner) != task {
-			continue
-		}
-		for _, node := range s.Holders.Of(cluster.ShardID{State: layout.State, Index: uint16(shard)}) {
-			if slices.Contains(nodes, node) {
-				counts[node]++
-				most = max(most, counts[node])
-			}
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return counts[node] < most })
 }
 
 // dealer hands tasks to the nodes in turn.

@@ -32,13 +32,20 @@ func unplaced() cluster.Placement {
 	return cluster.Placement{{State: 1}, {State: 2}, {State: 3}, {State: 4}}
 }
 
+func roundRobin(s policy.Snapshot, demands []cluster.Demand, old cluster.Placement) (cluster.Placement, error) {
+	plan, err := policy.Schedule(policy.Request{
+		Snapshot: s, Demands: demands, Placement: policy.Sharded(demands, old), Goals: cluster.Goals{Policy: policy.RoundRobin},
+	})
+	return plan.Placement, err
+}
+
 func place(t *testing.T, s policy.Snapshot, demands []cluster.Demand, old cluster.Placement) cluster.Placement {
 	t.Helper()
-	placement, err := policy.Place(s, demands, old, s.Holders)
+	placement, err := roundRobin(s, demands, old)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if again, _ := policy.Place(s, demands, placement, s.Holders); !again.Equal(placement) {
+	if again, _ := roundRobin(s, demands, placement); !again.Equal(placement) {
 		t.Fatalf("asking again turned %v into %v", placement, again)
 	}
 	return placement
@@ -54,7 +61,7 @@ func TestPinsHold(t *testing.T) {
 	if err := policy.Migrate(s, demands[2], &p[2], 0, "c"); err == nil || !strings.Contains(err.Error(), "pinned to x") {
 		t.Errorf("a move against a pin gave %v", err)
 	}
-	if _, err := policy.Place(nodesIn("xx"), demands, p, nil); err == nil || !strings.Contains(err.Error(), "needs node c") {
+	if _, err := roundRobin(nodesIn("xx"), demands, p); err == nil || !strings.Contains(err.Error(), "needs node c") {
 		t.Errorf("a pin to a dead node gave %v", err)
 	}
 }

@@ -14,6 +14,10 @@ type Snapshot struct {
 	Nodes []cluster.Node
 	// Avoid holds nodes that are used only where no other will do, and Full those whose disks take no copies.
 	Avoid, Full map[string]bool
+	// Failing holds nodes that are predicted to fail, which get a new copy only if no other can.
+	Failing map[string]bool
+	// CopyTarget is how many copies a shard should have, if that is more than CopyCount.
+	CopyTarget int
 	// Turn staggers the round robin, so that small jobs do not all start on one node.
 	Turn uint64
 	// SpanDomains asks for each shard to have a copy in a second domain.
@@ -23,6 +27,11 @@ type Snapshot struct {
 	// Holders and Loads, where known, say which nodes have each shard already and how many tuples it gets.
 	Holders cluster.Copies
 	Loads   cluster.Loads
+}
+
+// MeasuredUsage is the load that a job was seen to put on each node.
+func MeasuredUsage(demands []cluster.Demand, sample cluster.JobSample) map[string]cluster.Usage {
+	return (&Request{Demands: demands, Measured: sample}).ownUsage()
 }
 
 func (s Snapshot) node(name string) (cluster.Node, bool) {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
@@ -19,8 +20,10 @@ import (
 	"github.com/thalweg-io/thalweg/consensus"
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/engine"
+	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/transport"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
+	"github.com/thalweg-io/thalweg/policy"
 )
 
 // MaxRequest is the largest body, in bytes. An update's Raft command carries the job, and must fit with room to spare.
@@ -56,6 +59,9 @@ type Leader interface {
 	Progress(name string) protocol.Progress
 	Rejects(ctx context.Context, name string) ([]engine.Reject, error)
 	Peers() map[string]leader.PeerStatus
+	Samples() cluster.Samples
+	Gauges(name string) leader.Gauges
+	Plan(ctx context.Context, j *job.Job, policies []string) ([]policy.Report, error)
 }
 
 // Config ties the API to its node.
@@ -88,6 +94,7 @@ func New(config Config) *API {
 	// The documentation page would load scripts from another site, and schema links would clutter each answer.
 	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
 	settings.RejectUnknownQueryParameters = true
+	settings.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
 		"token": {Type: "http", Scheme: "bearer", Description: "From `thalweg token`, with the role read or admin."},
 	}
@@ -98,6 +105,15 @@ func New(config Config) *API {
 	a.declareMoves()
 	a.declareNodes()
 	return a
+}
+
+// schemaName keeps the planner's types apart from the client's of the same name.
+func schemaName(t reflect.Type, hint string) string {
+	name := huma.DefaultSchemaNamer(t, hint)
+	if t.PkgPath() == reflect.TypeFor[policy.Report]().PkgPath() {
+		return "Plan" + name
+	}
+	return name
 }
 
 // Server returns a server of the API, for any number of listeners, that no slow client can tie up.
@@ -122,6 +138,8 @@ type access struct {
 	role transport.Role
 	// local operations are answered from this node's state if no leader can be reached.
 	local bool
+	// amend, if set, changes the leader's answer on its way through this node.
+	amend func(*http.Response) error
 }
 
 var (
@@ -139,7 +157,7 @@ func declare[In, Out any](a *API, needs access, id, route, summary string, do fu
 	operation := huma.Operation{
 		OperationID: id, Method: method, Path: "/v1" + path, Summary: summary, MaxBodyBytes: MaxRequest,
 		Security:    []map[string][]string{{"token": {string(needs.role)}}},
-		Middlewares: huma.Middlewares{a.authorize(needs.role), a.route(needs.local)},
+		Middlewares: huma.Middlewares{a.authorize(needs.role), a.route(needs)},
 	}
 	huma.Register(a.huma, operation, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := do(ctx, in)

@@ -103,11 +103,12 @@ func TestChangesReachTheLeaderThroughAFollower(t *testing.T) {
 func TestStatus(t *testing.T) {
 	got, err := newFake(t).client(t, "b").Status(t.Context(), "j")
 	want := client.Status{
-		Job:      client.Job{Name: "j", State: "running", Goal: "running", Cause: "on a, refused", Epoch: 9, Attempt: 2},
-		Tasks:    []client.Task{{Vertex: "counts", Node: "a", Shards: 1}, {Vertex: "counts", Index: 1, Node: "b", Shards: 2}},
-		Vertices: []client.Vertex{{Name: "counts", In: 5, Out: 4}},
-		Copies:   client.Copies{Nodes: []string{"a", "b", "c"}, Shards: 3, Short: 1},
-		Move:     &client.Move{ID: 3, Reason: "scale", Moving: 2},
+		Job:          client.Job{Name: "j", State: "running", Goal: "running", Cause: "on a, refused", Epoch: 9, Attempt: 2},
+		CriticalPath: []string{"counts"},
+		Tasks:        []client.Task{{Vertex: "counts", Node: "a", Shards: 1}, {Vertex: "counts", Index: 1, Node: "b", Shards: 2}},
+		Vertices:     []client.Vertex{{Name: "counts", In: 5, Out: 4}},
+		Copies:       client.Copies{Nodes: []string{"a", "b", "c"}, Shards: 3, Short: 1},
+		Move:         &client.Move{ID: 3, Reason: "scale", Phase: "copying", Moving: 2},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("%+v, %v", got, err)

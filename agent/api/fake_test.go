@@ -14,9 +14,11 @@ import (
 	"github.com/thalweg-io/thalweg/internal/client"
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/engine"
+	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/transport"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 	"github.com/thalweg-io/thalweg/monitor"
+	"github.com/thalweg-io/thalweg/policy"
 )
 
 // fake stands for the log, the membership and the leader of every node at once.
@@ -129,7 +131,17 @@ func (f *fake) Members() []cluster.Node {
 }
 
 func (f *fake) Peers() map[string]leader.PeerStatus {
-	return map[string]leader.PeerStatus{"a": {Up: true, CPU: 0.5}, "b": {Up: true}, "c": {}}
+	return map[string]leader.PeerStatus{"a": {Up: true}, "b": {Up: true}, "c": {}}
+}
+
+func (f *fake) Samples() cluster.Samples {
+	return cluster.Samples{Nodes: map[string]cluster.NodeSample{"a": {Cores: 2, CPU: 1, Memory: 1}}}
+}
+
+func (f *fake) Gauges(string) leader.Gauges { return leader.Gauges{CriticalPath: []string{"counts"}} }
+
+func (f *fake) Plan(_ context.Context, j *job.Job, policies []string) ([]policy.Report, error) {
+	return nil, f.record("plan", j.Name, policies)
 }
 
 func (f *fake) Forget(name string) error {

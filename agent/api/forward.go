@@ -49,7 +49,7 @@ func (a *API) otherLeader() string {
 }
 
 // route has the leader answer a request or, failing that, this node if the operation is local.
-func (a *API) route(local bool) func(huma.Context, func(huma.Context)) {
+func (a *API) route(needs access) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
 		if a.config.Leading() {
 			next(ctx)
@@ -58,8 +58,8 @@ func (a *API) route(local bool) func(huma.Context, func(huma.Context)) {
 		passedOn := ctx.Context().Value(forwarded{}) == true
 		current, _ := strconv.ParseBool(ctx.Query("current"))
 		switch name := a.otherLeader(); {
-		case !passedOn && name != "" && a.forward(ctx, name, local):
-		case !passedOn && local && !current:
+		case !passedOn && name != "" && a.forward(ctx, name, needs):
+		case !passedOn && needs.local && !current:
 			ctx.SetHeader(client.StaleHeader, "true")
 			next(ctx)
 		default:
@@ -70,7 +70,7 @@ func (a *API) route(local bool) func(huma.Context, func(huma.Context)) {
 }
 
 // forward relays a request, with its token, and reports whether the leader answered. If not, nothing was written.
-func (a *API) forward(call huma.Context, name string, local bool) (answered bool) {
+func (a *API) forward(call huma.Context, name string, needs access) (answered bool) {
 	request, writer := humago.Unwrap(call)
 	ctx, cancel := context.WithCancel(request.Context())
 	defer cancel()
@@ -78,7 +78,7 @@ func (a *API) forward(call huma.Context, name string, local bool) (answered bool
 	waiting, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()
 	go a.whenDeposed(waiting, name, cancel)
-	if local {
+	if needs.local {
 		defer time.AfterFunc(readPatience, cancel).Stop()
 	}
 
@@ -90,6 +90,9 @@ func (a *API) forward(call huma.Context, name string, local bool) (answered bool
 			stopWaiting()
 			if response.StatusCode == http.StatusServiceUnavailable {
 				return errors.New(noLeader)
+			}
+			if needs.amend != nil && response.StatusCode == http.StatusOK {
+				return needs.amend(response)
 			}
 			return nil
 		},

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/client"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
+	"github.com/thalweg-io/thalweg/policy"
 )
 
 // OfJob is the input of the operations on one job.
@@ -45,6 +45,7 @@ func (a *API) declareJobs() {
 	declare(a, overview, "list-events", "GET /events", "List the newest events, oldest first", a.events)
 	declare(a, admin, "list-rejects", "GET /jobs/{name}/rejects", "List the rejects that no vertex consumed", a.rejects)
 	declare(a, admin, "submit-job", "POST /jobs", "Create a job, or begin to update it", a.submit)
+	declare(a, admin, "plan-job", "POST /plans", "Say where a job would run, and change nothing", a.plan)
 	declare(a, admin, "delete-job", "DELETE /jobs/{name}", "Remove a job and its state",
 		func(ctx context.Context, in *OfJob) (*struct{}, error) {
 			return nil, in.blame(a.config.Leader.Delete(ctx, in.Name))
@@ -75,11 +76,12 @@ func (a *API) status(_ context.Context, in *statusInput) (*body[client.Status], 
 	case record == nil:
 		return nil, in.blame(protocol.ErrNoJob)
 	}
-	return &body[client.Status]{describe(record, a.config.Leader.Progress(in.Name), a.roster())}, nil
+	status := describe(record, a.config.Leader.Progress(in.Name), a.roster())
+	addGauges(&status, record.Run, a.config.Leader.Gauges(in.Name))
+	return &body[client.Status]{status}, nil
 }
 
 func (a *API) events(_ context.Context, in *eventsInput) (*body[[]client.Event], error) {
-	milliseconds := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 	events := []client.Event{}
 	for _, e := range a.config.Log.State().Events {
 		if e.Index > in.After && (in.Job == "" || in.Job == e.Job) {
@@ -99,6 +101,18 @@ func (a *API) rejects(ctx context.Context, in *OfJob) (*body[[]client.Reject], e
 		rejects[i] = client.Reject(reject)
 	}
 	return &body[[]client.Reject]{rejects}, in.blame(err)
+}
+
+func (a *API) plan(ctx context.Context, in *body[client.Planning]) (*body[[]policy.Report], error) {
+	planned, err := job.Decode(in.Body.Job)
+	if err != nil {
+		return nil, huma.Error422UnprocessableEntity(err.Error())
+	}
+	if len(in.Body.Policies) == 0 {
+		in.Body.Policies = []string{planned.Policy}
+	}
+	reports, err := a.config.Leader.Plan(ctx, planned, in.Body.Policies)
+	return &body[[]policy.Report]{reports}, err
 }
 
 func (a *API) submit(ctx context.Context, in *body[client.Submission]) (*body[client.Receipt], error) {

@@ -27,10 +27,9 @@ type drainInput struct {
 }
 
 func (a *API) declareNodes() {
-	declare(a, overview, "list-nodes", "GET /nodes", "List the agents",
-		func(context.Context, *Freshness) (*body[[]client.Node], error) {
-			return &body[[]client.Node]{a.roster()}, nil
-		})
+	listing := overview
+	listing.amend = a.ownEstimates
+	declare(a, listing, "list-nodes", "GET /nodes", "List the agents", a.nodes)
 	declare(a, reader, "get-drain", "GET /nodes/{name}/drain", "Say what a node still holds", a.drainStatus)
 	declare(a, admin, "drain", "PUT /nodes/{name}/drain", "Begin to empty a node",
 		func(ctx context.Context, in *drainInput) (*struct{}, error) {
@@ -66,7 +65,7 @@ func (a *API) roster() []client.Node {
 		nodes[i] = client.Node{
 			Name: m.Name, Domain: m.Domain, Status: string(m.Status), Version: m.Version, Labels: m.Labels,
 			Leader: leading && m.Name == a.config.Name, Voter: slices.Contains(voters, m.Name),
-			Cores: m.Cores, CPU: peer.CPU, Memory: peer.Memory, Addr: m.Addr, API: m.API,
+			Cores: m.Cores, Addr: m.Addr, API: m.API,
 		}
 	}
 	return nodes

@@ -16,6 +16,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/migrate"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
+	"github.com/thalweg-io/thalweg/monitor"
 )
 
 // Log is the replicated state.
@@ -36,6 +37,8 @@ type Config struct {
 	Files   connector.Files
 	// EpochInterval is protocol.EpochInterval if zero.
 	EpochInterval time.Duration
+	// Rates, if set, gives the agent's estimates of how often nodes and links fail.
+	Rates func() monitor.Rates
 }
 
 // ErrNotLeading is the answer to a request outside a term of leadership.
@@ -64,6 +67,8 @@ type term struct {
 	ctx   context.Context
 	began time.Time
 	busy  sync.WaitGroup
+	// measured has a lock of its own.
+	measured monitor.View
 
 	mu      sync.Mutex
 	peers   map[string]*peer
@@ -82,6 +87,7 @@ type driver struct {
 	deciding sync.Mutex
 	mu       sync.Mutex
 	protocol *protocol.Leader
+	gauges   gaugeCache
 }
 
 // Run leads until ctx ends.
@@ -161,9 +167,14 @@ func (t *term) view(d *driver) (protocol.View, bool) {
 	if job == nil || job.Incarnation != d.incarnation {
 		return protocol.View{}, false
 	}
+	return t.viewOf(state, job), true
+}
+
+func (t *term) viewOf(state protocol.State, job *protocol.Job) protocol.View {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	view := protocol.View{Now: time.Now(), Job: job, Peers: make(map[string]protocol.Peer, len(t.peers))}
+	view.Measure = func() protocol.Measurements { return t.measure(state, job) }
 	for name, p := range t.peers {
 		seen := p.Peer
 		if seen.Status = cluster.Alive; state.IsDrained(name, seen.Boot) {
@@ -178,7 +189,7 @@ func (t *term) view(d *driver) (protocol.View, bool) {
 			}
 		}
 	}
-	return view, true
+	return view
 }
 
 // apply writes a command to the log, and has the nodes told.

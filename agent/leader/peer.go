@@ -30,8 +30,7 @@ const (
 // peer is the leader's control stream to one node, and what it has shown. The term's lock guards the fields.
 type peer struct {
 	protocol.Peer
-	cancel      context.CancelFunc
-	cpu, memory float64
+	cancel context.CancelFunc
 	// news asks for records to be sent, and redial for the next try at a stream.
 	news, redial migrate.Bell
 	// sent is when the last order left, unanswered when the oldest that is still out did, and probed when one must.
@@ -241,6 +240,7 @@ func (t *term) watch(ctx context.Context, p *peer, beat *atomic.Int64) {
 }
 
 func (t *term) hear(name string, p *peer, answer migrate.Answer) {
+	t.measured.Hear(name, answer.Moments)
 	t.mu.Lock()
 	if r := answer.Report; r != nil {
 		d := t.drivers[r.Incarnation]
@@ -262,7 +262,7 @@ func (t *term) hear(name string, p *peer, answer migrate.Answer) {
 	if took := time.Since(sent); p.Health != protocol.Down || p.slowest == 0 {
 		p.slowest = max(p.slowest-p.slowest/100, took)
 	}
-	p.Answered, p.Boot, p.cpu, p.memory, p.unanswered = sent, answer.Boot, answer.CPU, answer.Memory, time.Time{}
+	p.Answered, p.Boot, p.unanswered = sent, answer.Boot, time.Time{}
 	if p.sent.After(sent) {
 		p.unanswered = time.Now()
 	}
@@ -272,10 +272,7 @@ func (t *term) hear(name string, p *peer, answer migrate.Answer) {
 }
 
 // PeerStatus is what heartbeats say of a node.
-type PeerStatus struct {
-	Up          bool
-	CPU, Memory float64
-}
+type PeerStatus struct{ Up bool }
 
 // Peers returns the status of each node that the leader has heard from or given up on.
 func (l *Leader) Peers() map[string]PeerStatus {
@@ -285,7 +282,7 @@ func (l *Leader) Peers() map[string]PeerStatus {
 		defer t.mu.Unlock()
 		for name, p := range t.peers {
 			if p.Health != protocol.Unknown {
-				statuses[name] = PeerStatus{p.Health == protocol.Up, p.cpu, p.memory}
+				statuses[name] = PeerStatus{p.Health == protocol.Up}
 			}
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
-	"github.com/thalweg-io/thalweg/internal/compile"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/state/savepoint"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
@@ -37,15 +36,9 @@ func (l *Leader) Submit(ctx context.Context, s Submission) (Receipt, error) {
 	if t == nil {
 		return Receipt{}, ErrNotLeading
 	}
-	graph, err := compile.Compile(s.Job, l.Setting)
+	program, err := l.program(s.Job)
 	if err != nil {
-		return Receipt{}, Refusal{Cause: err, Invalid: true}
-	}
-	program := protocol.Program{
-		Spec: s.Job.Encode(), Demands: graph.Demands(), Survive: s.Job.Survive, Savepoints: s.Job.Savepoints,
-	}
-	if err := l.check(program); err != nil {
-		return Receipt{}, Refusal{Cause: err}
+		return Receipt{}, err
 	}
 	if l.Log.State().Jobs[s.Job.Name] == nil {
 		receipt, err := t.create(ctx, s, program)

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +30,7 @@ func (c *cli) jobs() *cobra.Command {
 }
 
 func (c *cli) status() *cobra.Command {
-	return c.remote("status NAME", "Show a job's state, tasks and copies",
+	return c.remote("status NAME", "Show a job's state, latency, tasks and copies",
 		func(ctx context.Context, cluster *client.Client, args []string) error {
 			s, err := cluster.Status(ctx, args[0])
 			if err != nil {
@@ -51,6 +53,13 @@ func describeStatus(p *page, s client.Status) {
 	if m := s.Move; m != nil {
 		p.row("move", fmt.Sprintf("%s: %d of %d shards copied", m.Reason, m.Copied, m.Moving))
 	}
+	if l := s.Latency; l.Samples > 0 {
+		p.row("latency", fmt.Sprintf("p50 %v, p99 %v", briefMillis(l.P50), briefMillis(l.P99)))
+	}
+	if len(s.CriticalPath) > 0 {
+		p.row("critical path", strings.Join(s.CriticalPath, " > "))
+		p.row("reliability", fmt.Sprintf("%.9f", s.Reliability))
+	}
 	p.line("")
 	p.row("VERTEX", "IN", "OUT", "")
 	for _, v := range s.Vertices {
@@ -60,10 +69,40 @@ func describeStatus(p *page, s client.Status) {
 		}
 		p.row(v.Name, humanize.Comma(v.In), humanize.Comma(v.Out), note)
 	}
+	describeTasks(p, s.Tasks)
+	describeEdges(p, s)
+}
+
+func perSecond(rate float64) string { return humanize.Comma(int64(math.Round(rate))) }
+
+func describeTasks(p *page, tasks []client.Task) {
 	p.line("")
-	p.row("TASK", "NODE", "SHARDS")
-	for _, t := range s.Tasks {
-		p.row(fmt.Sprintf("%s/%d", t.Vertex, t.Index), t.Node, t.Shards)
+	p.row("TASK", "NODE", "SHARDS", "IN/S", "OUT/S", "BUSY", "BLOCKED", "IDLE", "QUEUE WAIT", "STATE")
+	for _, t := range tasks {
+		figures := slices.Repeat([]any{"-"}, 7)
+		if l := t.Load; l != nil {
+			figures = []any{
+				perSecond(l.In), perSecond(l.Out), percent(l.Busy), percent(l.Blocked), percent(l.Idle),
+				briefMillis(l.QueueWaitMS), humanize.IBytes(uint64(l.StateBytes)),
+			}
+		}
+		p.row(append([]any{fmt.Sprintf("%s/%d", t.Vertex, t.Index), t.Node, t.Shards}, figures...)...)
+	}
+}
+
+func describeEdges(p *page, s client.Status) {
+	if len(s.Edges) == 0 {
+		return
+	}
+	p.line("")
+	p.row("HOP", "TUPLES/S", "TRAFFIC", "LATENCY")
+	for _, e := range s.Edges {
+		p.row(e.From+" > "+e.To, perSecond(e.Tuples), byteRate(e.Bytes), briefMillis(e.HopMS))
+	}
+	for _, v := range s.Vertices {
+		if v.OutputMS > 0 {
+			p.row(v.Name+" > (visible)", "", "", briefMillis(v.OutputMS))
+		}
 	}
 }
 

@@ -16,9 +16,8 @@ func (c *cli) nodes() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		percent := func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 		return c.print(nodes, func(p *page) {
-			p.row("NAME", "DOMAIN", "STATUS", "ROLE", "CORES", "CPU", "MEMORY", "ADDRESS", "VERSION")
+			p.row("NAME", "DOMAIN", "STATUS", "ROLE", "CORES", "CPU", "MEMORY", "FAILURES/DAY", "ADDRESS", "VERSION")
 			for _, n := range nodes {
 				role := "worker"
 				if n.Leader {
@@ -26,11 +25,14 @@ func (c *cli) nodes() *cobra.Command {
 				} else if n.Voter {
 					role = "voter"
 				}
-				p.row(n.Name, n.Domain, n.Status, role, n.Cores, percent(n.CPU), percent(n.Memory), n.Addr, n.Version)
+				p.row(n.Name, n.Domain, n.Status, role, n.Cores, percent(n.CPU), percent(n.Memory),
+					fmt.Sprintf("%.2f", n.FailuresPerDay), n.Addr, n.Version)
 			}
 		})
 	})
 }
+
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
 func (c *cli) drain() *cobra.Command {
 	return c.remote("drain NODE", "Move all tasks and copies off a node, and keep it empty",

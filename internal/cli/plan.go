@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/thalweg-io/thalweg/internal/client"
 	"github.com/thalweg-io/thalweg/internal/compile"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/engine"
@@ -24,7 +27,7 @@ const allPolicies = "all"
 func (c *cli) plan() *cobra.Command {
 	var clusterFile, chosen string
 	choices := append(slices.Clone(policy.Policies), allPolicies)
-	cmd := c.command("plan JOB", "Say where a job would run, and why", func(_ *cobra.Command, args []string) error {
+	cmd := c.command("plan JOB", "Say where a job would run, and why", func(cmd *cobra.Command, args []string) error {
 		if chosen != "" && !slices.Contains(choices, chosen) {
 			return usage("there is no policy %q; %s", chosen, job.Suggest(chosen, choices))
 		}
@@ -37,37 +40,53 @@ func (c *cli) plan() *cobra.Command {
 		if chosen == allPolicies {
 			policies = policy.Policies
 		}
-		request, err := requestFromFile(clusterFile, file)
+		var reports []policy.Report
+		if clusterFile == "" {
+			reports, err = c.planLive(cmd.Context(), file.job, policies)
+		} else {
+			reports, err = planFromFile(clusterFile, file, policies)
+		}
 		if err != nil {
 			return err
-		}
-		var reports []policy.Report
-		for _, request.Goals.Policy = range policies {
-			plan, err := policy.Schedule(request)
-			if err != nil {
-				return err
-			}
-			reports = append(reports, plan.Report(request.Demands, request.Goals, engine.RejectsVertex))
 		}
 		if chosen == allPolicies {
 			return c.print(reports, func(p *page) { comparePlans(p, reports) })
 		}
 		return c.print(reports[0], func(p *page) { describePlan(p, reports[0]) })
 	})
-	cmd.Flags().StringVar(&clusterFile, "cluster", "", "plan for the cluster that this `FILE` describes")
+	cmd.Flags().StringVar(&clusterFile, "cluster", "", "plan for the cluster that this `FILE` describes, not the live one")
 	cmd.Flags().StringVar(&chosen, "policy", "", "use `POLICY` in place of the job's: "+strings.Join(choices, ", "))
-	return c.withJSON(cmd)
+	return c.withClientFlags(cmd)
 }
 
-func requestFromFile(path string, file checked) (policy.Request, error) {
-	if path == "" {
-		return policy.Request{}, usage("--cluster is missing; give a file that describes the nodes")
+func (c *cli) planLive(ctx context.Context, j *job.Job, policies []string) (reports []policy.Report, err error) {
+	if err := j.AbsolutePaths(); err != nil {
+		return nil, err
 	}
+	err = c.call(func(cluster *client.Client) error {
+		reports, err = cluster.Plan(ctx, client.Planning{Job: j.Encode(), Policies: policies})
+		return err
+	})
+	if err != nil && os.Getenv("THALWEG_TOKEN") == "" {
+		err = fmt.Errorf("%w\nTo plan without a cluster, describe one with --cluster FILE", err)
+	}
+	return reports, err
+}
+
+func planFromFile(path string, file checked, policies []string) (reports []policy.Report, err error) {
 	described, err := simulate.LoadCluster(path)
 	if err != nil {
-		return policy.Request{}, badInput(err)
+		return nil, badInput(err)
 	}
-	return described.Request(file.graph.Demands(), compile.Goals(file.job), file.job.Survive), nil
+	request := described.Request(file.graph.Demands(), compile.Goals(file.job), file.job.Survive)
+	for _, request.Goals.Policy = range policies {
+		plan, err := policy.Schedule(request)
+		if err != nil {
+			return nil, err
+		}
+		reports = append(reports, plan.Report(request.Demands, request.Goals, engine.RejectsVertex))
+	}
+	return reports, nil
 }
 
 // badInput words the problems of a cluster file or a scenario as those of a job file are.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+
+	"github.com/thalweg-io/thalweg/policy"
 )
 
 func jobPath(name string) string  { return "/jobs/" + url.PathEscape(name) }
@@ -52,6 +54,11 @@ func (c *Client) Rejects(ctx context.Context, name string) ([]Reject, error) {
 // Submit creates a job, or begins to update it.
 func (c *Client) Submit(ctx context.Context, s Submission) (Receipt, error) {
 	return post[Receipt](ctx, c, "/jobs", s)
+}
+
+// Plan says where each policy would put a job now.
+func (c *Client) Plan(ctx context.Context, p Planning) ([]policy.Report, error) {
+	return post[[]policy.Report](ctx, c, "/plans", p)
 }
 
 // GoalActions names the action that gives a job each goal.

@@ -19,6 +19,18 @@ type Node struct {
 	Addr    string            `json:"addr" doc:"The mesh port."`
 	API     string            `json:"api"`
 	Labels  map[string]string `json:"labels,omitempty"`
+
+	FailuresPerDay float64 `json:"failures_per_day" doc:"As the agent that was asked estimates it."`
+	DiskFree       int64   `json:"disk_free_bytes" doc:"In the data folder."`
+	Links          []Link  `json:"links,omitempty"`
+}
+
+// Link is the way from a node to a peer.
+type Link struct {
+	To             string  `json:"to"`
+	RoundTripMS    float64 `json:"rtt_ms"`
+	Bandwidth      float64 `json:"bytes_per_s,omitempty" doc:"The most that it carries; known only once jobs have filled it."`
+	FailuresPerDay float64 `json:"failures_per_day,omitempty" doc:"Absent if it has never failed."`
 }
 
 // The states of a job.
@@ -53,6 +65,39 @@ type Status struct {
 	Move     *Move    `json:"move,omitempty"`
 	// Savepoint is the id of the one being written, if any.
 	Savepoint uint64 `json:"savepoint,omitempty" doc:"The id of the savepoint being written."`
+
+	Latency      Latency  `json:"latency_ms"`
+	CriticalPath []string `json:"critical_path" doc:"The vertices of the slowest path, by the cost model."`
+	Reliability  float64  `json:"reliability" doc:"The chance that no shard loses every copy within an hour; 0 unless running."`
+	Edges        []Edge   `json:"edges,omitempty"`
+}
+
+// Latency is the time from a source to visible output, in milliseconds, over the last 30 seconds.
+type Latency struct {
+	P50     float64 `json:"p50"`
+	P99     float64 `json:"p99"`
+	Samples int     `json:"samples" doc:"If 0, nothing has been measured."`
+}
+
+// Edge is the traffic from one vertex to another.
+type Edge struct {
+	From   string  `json:"from"`
+	To     string  `json:"to"`
+	Tuples float64 `json:"tuples_per_s"`
+	Bytes  float64 `json:"bytes_per_s"`
+	HopMS  float64 `json:"hop_ms" doc:"Its share of the mean latency; 0 between vertices that run as one loop."`
+}
+
+// Load is what a task has done in the last few seconds.
+type Load struct {
+	In          float64 `json:"in_per_s"`
+	Out         float64 `json:"out_per_s"`
+	Busy        float64 `json:"busy" doc:"The share of the time at work."`
+	Blocked     float64 `json:"blocked" doc:"The share of the time waiting for room downstream."`
+	Idle        float64 `json:"idle" doc:"The share of the time waiting for input."`
+	QueueWaitMS float64 `json:"queue_wait_ms"`
+	StateBytes  int64   `json:"state_bytes"`
+	ShardTuples []int64 `json:"shard_tuples,omitempty" doc:"What each of its shards got since the last start or move."`
 }
 
 // Task is one instance of a vertex.
@@ -61,14 +106,16 @@ type Task struct {
 	Index  int    `json:"index"`
 	Node   string `json:"node"`
 	Shards int    `json:"shards" doc:"How many it owns."`
+	Load   *Load  `json:"load,omitempty" doc:"Absent until it has been measured."`
 }
 
 // Vertex counts one vertex's tuples.
 type Vertex struct {
-	Name   string `json:"name"`
-	In     int64  `json:"in"`
-	Out    int64  `json:"out"`
-	Manual bool   `json:"manual" doc:"Held where a migrate or scale put it, until it is released."`
+	Name     string  `json:"name"`
+	In       int64   `json:"in"`
+	Out      int64   `json:"out"`
+	Manual   bool    `json:"manual" doc:"Held where a migrate or scale put it, until it is released."`
+	OutputMS float64 `json:"output_ms,omitempty" doc:"A sink's share of the mean latency, with any wait for a commit."`
 }
 
 // Copies says where a job's committed state is.
@@ -115,6 +162,12 @@ type Submission struct {
 	DryRun    bool            `json:"dry_run,omitempty"`
 	DropState []string        `json:"drop_state,omitempty" doc:"Vertices whose state may be discarded."`
 	From      string          `json:"from,omitempty" doc:"The URL of a savepoint to start from."`
+}
+
+// Planning asks where a job would run.
+type Planning struct {
+	Job      json.RawMessage `json:"job" doc:"As in a submission."`
+	Policies []string        `json:"policies,omitempty" maxItems:"5" doc:"Absent, the job's own."`
 }
 
 // Receipt answers a Submission.

@@ -43,6 +43,7 @@ type Start struct {
 	Placement cluster.Placement
 	Boots     map[string]uint64
 	Want      cluster.Copies
+	Budget    Budget
 	// Cause is the failure that ended the attempt before, if any.
 	Cause string
 }
@@ -211,6 +212,7 @@ func (j *Job) start(c Command) []Event {
 	j.Settled = false
 	j.Generations++
 	j.Run.Generation, j.Run.Placement, j.Run.Boots = j.Generations, c.Start.Placement, c.Start.Boots
+	j.Run.Budget = c.Start.Budget
 	j.Phase, j.Cause, j.Barrier, j.Closing, j.Want = Running, "", nil, "", c.Start.Want
 	event := Event{Kind: Began, Text: fmt.Sprintf("attempt %d starts from epoch %d", j.Attempt, j.Committed.Epoch)}
 	if c.Start.Cause != "" {

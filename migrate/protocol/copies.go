@@ -108,7 +108,7 @@ func (l *Leader) copy(v View) *Command {
 	}
 	inputs := copyInputs{j.Run.Generation, j.Generations, j.Move != nil, j.States, j.Recopies}
 	if l.planned.record != inputs || !l.planned.cluster.SameNodes(l.cluster) {
-		if want := policy.Copies(l.cluster, j.placements(), j.Held, j.Want); !want.Equal(j.Want) {
+		if want := v.chooseCopies(l.cluster, j.placements(), nil); !want.Equal(j.Want) {
 			return &Command{Copy: &Copy{Want: want}}
 		}
 		l.planned = copyPlan{l.cluster, inputs}

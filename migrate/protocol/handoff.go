@@ -89,13 +89,13 @@ func (l *Leader) drain(v View) *Command {
 	if len(draining) == 0 || j.Goal != Running || j.Export != nil || v.unsure() {
 		return nil
 	}
-	placement, err := policy.Place(l.cluster, j.Run.Program.Demands, j.Run.Placement, l.holders(v))
-	if err != nil || placement.Equal(j.Run.Placement) {
+	plan, err := l.plan(v, l.cluster, j.Run.Program, j.Run.Placement)
+	if err != nil || plan.Placement.Equal(j.Run.Placement) {
 		// What is pinned to the node stays for good, and planning is too dear to repeat after every report.
 		l.drainAt = v.Now.Add(answerPatience)
 		return nil
 	}
-	return v.move(j.Run.Program, placement, "drain "+strings.Join(draining, " and "))
+	return v.move(j.Run.Program, plan.Placement, budgetOf(plan), "drain "+strings.Join(draining, " and "))
 }
 
 // Draining says what of the job has yet to leave a draining node, and what cannot leave it.
@@ -103,9 +103,9 @@ func (l *Leader) Draining(v View, node string) (remaining, stuck []string) {
 	j, snapshot := v.Job, l.snapshot(v)
 	placement, blocked := j.Run.Placement, false
 	if j.Phase == Running {
-		next, err := policy.Place(snapshot, j.Run.Program.Demands, placement, l.holders(v))
+		next, err := l.plan(v, snapshot, j.Run.Program, placement)
 		if blocked = err != nil; !blocked {
-			placement = next
+			placement = next.Placement
 		}
 		for i, layout := range j.Run.Placement {
 			vertex := j.Name + "/" + j.Run.Program.Demands[i].Name
@@ -116,7 +116,7 @@ func (l *Leader) Draining(v View, node string) (remaining, stuck []string) {
 			}
 		}
 	}
-	want := policy.Copies(snapshot, []cluster.Placement{placement}, j.Held, j.Want)
+	want := v.chooseCopies(snapshot, []cluster.Placement{placement}, nil)
 	leaving, staying := 0, 0
 	for id, holders := range j.Held.All {
 		if slices.Contains(holders, node) && (blocked || want.Has(id, node)) {
@@ -134,8 +134,10 @@ func (l *Leader) Draining(v View, node string) (remaining, stuck []string) {
 	return remaining, stuck
 }
 
-func (v View) move(program Program, placement cluster.Placement, reason string) *Command {
-	run := Run{Generation: v.Job.Generations + 1, Program: program, Placement: placement, Boots: v.boots(placement)}
+func (v View) move(program Program, placement cluster.Placement, budget Budget, reason string) *Command {
+	run := Run{
+		Generation: v.Job.Generations + 1, Program: program, Placement: placement, Boots: v.boots(placement), Budget: budget,
+	}
 	return &Command{Move: &Move{Run: run, Reason: reason, Began: v.Now}}
 }
 
@@ -156,7 +158,7 @@ func (l *Leader) Move(v View, replan Replan) (*Command, error) {
 	if err != nil || placement.Equal(v.Job.Run.Placement) {
 		return nil, err
 	}
-	return v.Job.Stamp(*v.move(v.Job.Run.Program, placement, reason), v.Now), nil
+	return v.Job.Stamp(*v.move(v.Job.Run.Program, placement, v.Job.Run.Budget, reason), v.Now), nil
 }
 
 func (v View) movable() error {

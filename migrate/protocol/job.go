@@ -82,6 +82,7 @@ type Program struct {
 	Demands    []cluster.Demand
 	Survive    string
 	Savepoints *job.Savepoints
+	Goals      cluster.Goals
 }
 
 // Run is one program under one placement. Each recovery and each move starts a run of a new generation.
@@ -91,7 +92,8 @@ type Run struct {
 	// Placement has no Tasks for a vertex that is yet to be placed and, unless it is being restored, no Owners.
 	Placement cluster.Placement
 	// Boots holds the boot id of each node with a task: an agent that has restarted must not start the run again.
-	Boots map[string]uint64
+	Boots  map[string]uint64
+	Budget Budget
 }
 
 // Move is a run that is being prepared, to take over from the current one at a Switch barrier.

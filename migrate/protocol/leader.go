@@ -34,6 +34,8 @@ type View struct {
 	Now   time.Time
 	Job   *Job
 	Peers map[string]Peer
+	// Measure, if set, is called only when there is something to plan.
+	Measure func() Measurements
 }
 
 func (v View) up(node string) bool { return v.Peers[node].Health == Up }
@@ -102,6 +104,7 @@ type Leader struct {
 	// cluster is the snapshot of the decision under way, and planned what the copies were last found right for.
 	cluster policy.Snapshot
 	planned copyPlan
+	timings timings
 }
 
 // NewLeader returns a leader that has heard nothing yet, and asks for a barrier at each interval.
@@ -181,6 +184,7 @@ func (l *Leader) reached(v View, t time.Time) bool {
 func (l *Leader) notice(v View) {
 	j, old := v.Job, l.seen
 	l.seen = j
+	l.time(v, old)
 	if old == nil || old.Attempt != j.Attempt {
 		l.due, l.Probe = v.Now.Add(firstEpoch), time.Time{}
 	}
@@ -224,7 +228,7 @@ func (l *Leader) diskError(v View, node string) string {
 
 // snapshot is the cluster as the planner should see it for this job.
 func (l *Leader) snapshot(v View) policy.Snapshot {
-	s := policy.Snapshot{Avoid: map[string]bool{}, Full: map[string]bool{}, Turn: v.Job.Incarnation}
+	s := policy.Snapshot{Avoid: map[string]bool{}, Full: map[string]bool{}, Turn: v.Job.turn()}
 	s.Nodes = make([]cluster.Node, 0, len(v.Peers))
 	domains := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(v.Peers)) {
@@ -240,7 +244,7 @@ func (l *Leader) snapshot(v View) policy.Snapshot {
 			}
 		}
 	}
-	s.Resting = v.Job.Phase != Running
+	s.Resting, s.CopyTarget = v.Job.Phase != Running, v.Job.Run.Budget.Copies
 	survive := v.Job.Run.Program.Survive
 	s.SpanDomains = survive == "domain" || survive == "" && len(domains) >= 3
 	return s

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
-	"github.com/thalweg-io/thalweg/policy"
 )
 
 // steer starts, restarts and ends the job's tasks.
@@ -167,18 +166,21 @@ func (l *Leader) start(v View, cause string) *Command {
 		// Whoever resumes a job may have freed space.
 		snapshot.Full = nil
 	}
-	placement, err := policy.Place(snapshot, j.Run.Program.Demands, j.Run.Placement, l.holders(v))
-	if err != nil {
-		return j.waitFor(err.Error())
-	}
 	if c, stuck := l.missingDomain(v); stuck {
 		return c
+	}
+	plan, err := l.plan(v, snapshot, j.Run.Program, j.Run.Placement)
+	if err != nil {
+		return j.waitFor(err.Error())
 	}
 	if cause == "" && j.Phase == Waiting && j.Attempt > 0 {
 		cause = "the wait is over"
 	}
-	want := policy.Copies(snapshot, []cluster.Placement{placement}, j.Held, j.Want)
-	return &Command{Start: &Start{Placement: placement, Boots: v.boots(placement), Want: want, Cause: cause}}
+	snapshot.CopyTarget = plan.CopyCount
+	return &Command{Start: &Start{
+		Placement: plan.Placement, Boots: v.boots(plan.Placement), Budget: budgetOf(plan), Cause: cause,
+		Want: v.chooseCopies(snapshot, []cluster.Placement{plan.Placement}, plan.Copies),
+	}}
 }
 
 func (j *Job) waitFor(cause string) *Command {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
-	"github.com/thalweg-io/thalweg/policy"
 )
 
 // Fate is what an update does with one vertex's state.
@@ -130,6 +129,7 @@ func mismatch(old, updated cluster.Demand) string {
 // Update returns the command that gives the job a new program, or nil if it already runs that one.
 func (l *Leader) Update(v View, program Program, drop []string) (*Command, []Fate, error) {
 	j := v.Job
+	program.Goals.Home = j.Run.Program.Goals.Home
 	heir, err := j.Inherit(program.Demands, drop)
 	switch {
 	case j.Phase == Finished:
@@ -146,11 +146,11 @@ func (l *Leader) Update(v View, program Program, drop []string) (*Command, []Fat
 	if err := v.movable(); err != nil {
 		return nil, nil, err
 	}
-	placement, err := policy.Place(l.snapshot(v), program.Demands, heir.Placement, l.holders(v))
+	plan, err := l.plan(v, l.snapshot(v), program, heir.Placement)
 	if err != nil {
 		return nil, heir.Fates, err
 	}
-	c := v.move(program, placement, "update")
+	c := v.move(program, plan.Placement, budgetOf(plan), "update")
 	c.Move.Flush = heir.DropsSink
 	return j.Stamp(*c, v.Now), heir.Fates, nil
 }

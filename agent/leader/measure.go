@@ -1,0 +1,141 @@
+package leader
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/compile"
+	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/engine"
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/migrate/protocol"
+	"github.com/thalweg-io/thalweg/monitor"
+	"github.com/thalweg-io/thalweg/policy"
+)
+
+// Samples is what is known of the nodes and links: outside a term, only this agent's own failure rates.
+func (l *Leader) Samples() cluster.Samples {
+	view, rates := new(monitor.View), monitor.Rates{}
+	if t := l.term.Load(); t != nil {
+		view = &t.measured
+	}
+	if l.Rates != nil {
+		rates = l.Rates()
+	}
+	return view.Samples(rates)
+}
+
+func (t *term) read(j *protocol.Job) monitor.Reading {
+	return t.measured.Read(j.Incarnation, j.Run.Generation, j.Run.Program.Demands, j.Run.Placement)
+}
+
+// measure is called only to plan, as it sums up every job.
+func (t *term) measure(state protocol.State, j *protocol.Job) protocol.Measurements {
+	m := protocol.Measurements{Samples: t.Samples(), Others: map[string]cluster.Usage{}, Job: t.read(j).JobSample}
+	for _, other := range state.Jobs {
+		if other.Name == j.Name || other.Phase != protocol.Running {
+			continue
+		}
+		usage := other.Run.Budget.Usage
+		if reading := t.read(other); len(reading.Vertices) > 0 {
+			usage = policy.MeasuredUsage(other.Run.Program.Demands, reading.JobSample)
+		}
+		policy.AddUsage(m.Others, policy.Plan{Usage: usage})
+	}
+	return m
+}
+
+// program compiles a job, and refuses one that this cluster could never run.
+func (l *Leader) program(j *job.Job) (protocol.Program, error) {
+	graph, err := compile.Compile(j, l.Setting)
+	if err != nil {
+		return protocol.Program{}, Refusal{Cause: err, Invalid: true}
+	}
+	program := protocol.Program{
+		Spec: j.Encode(), Demands: graph.Demands(), Survive: j.Survive, Savepoints: j.Savepoints, Goals: compile.Goals(j),
+	}
+	if l.Setting == connector.OneProcess {
+		// There is nowhere else to be, and this gives each vertex every core.
+		program.Goals.Policy = policy.RoundRobin
+	}
+	for _, node := range l.Members() {
+		if node.Name == l.Name {
+			program.Goals.Home = node.Domain
+		}
+	}
+	if err := l.check(program); err != nil {
+		return program, Refusal{Cause: err}
+	}
+	return program, nil
+}
+
+// Plan says where each of some policies would put a job now. A job of that name gives up its load for it,
+// and lends its measurements.
+func (l *Leader) Plan(_ context.Context, j *job.Job, policies []string) (reports []policy.Report, err error) {
+	t := l.term.Load()
+	if t == nil {
+		return nil, ErrNotLeading
+	}
+	program, err := l.program(j)
+	if err != nil {
+		return nil, err
+	}
+	state := l.Log.State()
+	record := state.Jobs[j.Name]
+	if record == nil {
+		record = &protocol.Job{Name: j.Name}
+	}
+	for _, program.Goals.Policy = range policies {
+		plan, err := protocol.NewLeader(l.EpochInterval).Preview(t.viewOf(state, record), program)
+		if err != nil {
+			return nil, Refusal{Cause: err}
+		}
+		reports = append(reports, plan.Report(program.Demands, program.Goals, engine.RejectsVertex))
+	}
+	return reports, nil
+}
+
+// Gauges is what a running job has done lately, and what the cost model says of it.
+type Gauges struct {
+	monitor.Reading
+	CriticalPath []string
+	Reliability  float64
+}
+
+// gaugeCache keeps a job's gauges for a moment, so that polling its status costs the leader little.
+type gaugeCache struct {
+	mu         sync.Mutex
+	gauges     Gauges
+	generation uint32
+	at         time.Time
+}
+
+const gaugeLife = 500 * time.Millisecond
+
+// Gauges is empty outside a term, and for a job that is not running.
+func (l *Leader) Gauges(name string) Gauges {
+	t, d, err := l.find(name)
+	if err != nil {
+		return Gauges{}
+	}
+	view, exists := t.view(d)
+	if !exists || view.Job.Phase != protocol.Running {
+		return Gauges{}
+	}
+	c := &d.gauges
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.generation == view.Job.Run.Generation && time.Since(c.at) < gaugeLife {
+		return c.gauges
+	}
+	c.gauges, c.generation, c.at = Gauges{Reading: t.read(view.Job)}, view.Job.Run.Generation, time.Now()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c.gauges.JobSample = d.protocol.Complete(view, c.gauges.JobSample)
+	if plan, err := d.protocol.Assess(view); err == nil {
+		c.gauges.CriticalPath, c.gauges.Reliability = plan.CriticalPath, plan.Reliability
+	}
+	return c.gauges
+}

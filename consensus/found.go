@@ -92,7 +92,7 @@ func (r *replica) foundWith(members []cluster.Node) error {
 		return err
 	}
 
-	if !r.store.adopt(lineage{Cluster: rand.Uint64() | 1}) {
+	if !r.adopt(lineage{Cluster: rand.Uint64() | 1}) {
 		return errors.New("this node joined a cluster meanwhile, or cannot write its log")
 	}
 	if err := r.raft.BootstrapCluster(r.firstConfiguration(members, identities)).Error(); err != nil {

@@ -168,9 +168,10 @@ func (n *Node) leadTerm(ctx context.Context, lasts func() bool, lead func(ctx co
 	}
 }
 
-// Verify returns nil if a quorum confirms now that this node leads.
+// Verify returns nil if a quorum confirms now that this node leads. It commits an empty entry, because Raft's own
+// VerifyLeader counts the answers of nodes that have no vote.
 func (n *Node) Verify(ctx context.Context) error {
-	return n.await(ctx, func(core *raft.Raft) raft.Future { return core.VerifyLeader() })
+	return n.await(ctx, func(core *raft.Raft) raft.Future { return core.Barrier(0) })
 }
 
 // TransferLeadership hands leadership to the most current voter that answers, and returns once this node has

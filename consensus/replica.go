@@ -79,6 +79,7 @@ func (r *replica) startRaft(fsm raft.FSM) error {
 	if err != nil {
 		return err
 	}
+	r.node.config.Mesh.Belong(s.self.Lineage.Cluster)
 	cached, err := raft.NewLogCache(256, s)
 	if err != nil {
 		return err
@@ -151,6 +152,13 @@ func (r *replica) surveyVoters(ctx context.Context) []status {
 	return slices.DeleteFunc(r.peers.survey(ctx, r.voters()), func(s status) bool {
 		return !r.isVoter(s.address()) || !r.canFollow(s)
 	})
+}
+
+// adopt binds a log that has no lineage to this one, and reports whether the log now has it.
+func (r *replica) adopt(l lineage) bool {
+	adopted := r.store.adopt(l)
+	r.node.config.Mesh.Belong(r.store.identity().Lineage.Cluster)
+	return adopted
 }
 
 // canFollow reports whether a peer's log is of this one's lineage, or of none yet.

@@ -133,7 +133,7 @@ func (s seats) hearMembers(ctx context.Context) map[string]status {
 			answers[peer.Name] = peer
 		} else if peer.Lineage.Cluster != self.Lineage.Cluster && !s.foreign[peer.Name] {
 			s.foreign[peer.Name] = true
-			s.node.log.Warn("a member belongs to another cluster; to add it, restart it with an empty --data-dir",
+			s.node.log.Warn("a member belongs to another cluster; to add it, restart it with --join and an empty --data-dir",
 				"member", peer.Name)
 		}
 	}

@@ -60,7 +60,7 @@ func (r *replica) serve(incoming *transport.Conn) {
 	for pledged := false; frames.Receive(&ask) == nil; ask = (request{}) {
 		r.meet(ask.Lineage)
 		if ask.Stream != "" {
-			if ask.Stream == r.store.identity().address() && r.store.adopt(ask.Lineage) && r.transport.offer(conn) {
+			if ask.Stream == r.store.identity().address() && r.adopt(ask.Lineage) && r.transport.offer(conn) {
 				return
 			}
 			break
@@ -113,6 +113,10 @@ func newRaftTransport(r *replica) *raftTransport {
 }
 
 func (t *raftTransport) Consumer() <-chan raft.RPC { return t.rpcs }
+
+// SetHeartbeatHandler declines Raft's fast path, so that heartbeats queue like any other message. That path changes
+// the term behind the main loop's back, and a deposed leader then appends its entries under its successor's term.
+func (t *raftTransport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 func (t *raftTransport) LocalAddr() raft.ServerAddress { return t.replica.store.identity().address() }
 

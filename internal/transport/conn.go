@@ -23,6 +23,9 @@ type Conn struct {
 	peer   hello
 	toSelf bool
 
+	service        Service
+	callersCluster string
+
 	in io.Reader
 
 	writing    sync.Mutex
@@ -34,6 +37,7 @@ type Conn struct {
 func (m *Mesh) open(socket *socket, secure *tls.Conn, service Service) (*Conn, error) {
 	state := secure.ConnectionState()
 	c := &Conn{mesh: m, socket: socket, peer: helloOf(state), in: secure, out: secure}
+	c.service, c.callersCluster = service, state.ServerName
 	c.toSelf = bytes.Equal(state.PeerCertificates[0].Raw, m.tls.Certificates[0].Certificate[0]) // serials are random
 	remote := c.peer.domain != m.self.domain
 	if remote && m.shaper != nil {

@@ -71,9 +71,11 @@ func (d *direct) Read(p []byte) (int, error) {
 }
 
 func (d *direct) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) && err == nil {
+		var n int
 		d.out.buffer = p[written:]
 		n, err = d.out.result("write", d.raw.Write(d.out.step))
+		written += n
 	}
 	return written, err
 }

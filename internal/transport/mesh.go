@@ -10,10 +10,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -50,6 +50,7 @@ type Mesh struct {
 	udp       *net.UDPConn
 	packets   chan Packet
 	listeners [len(serviceNames)]*listener
+	cluster   atomic.Uint64 // 0 until Belong
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -126,7 +127,7 @@ func (m *Mesh) Dial(ctx context.Context, addr string, s Service) (*Conn, error) 
 		return nil, err
 	}
 	config := m.tls.Clone()
-	config.NextProtos = []string{s.String()}
+	config.NextProtos, config.ServerName = []string{s.String()}, m.clusterName(s)
 	socket := newSocket(raw)
 	secure := tls.Client(socket, config)
 	err = secure.HandshakeContext(ctx)
@@ -190,10 +191,7 @@ func (m *Mesh) Close() error {
 	for _, l := range m.listeners {
 		l.Close()
 	}
-	m.mu.Lock()
-	conns := slices.Collect(maps.Keys(m.conns))
-	m.mu.Unlock()
-	for _, conn := range conns {
+	for _, conn := range m.openConns() {
 		conn.Close()
 	}
 	m.running.Wait()

@@ -37,11 +37,16 @@ type listener struct {
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
+	for {
+		select {
+		case conn := <-l.conns:
+			if !conn.foreign() { // judged this late because a starting node learns its cluster after the port opens
+				return conn, nil
+			}
+			conn.Close()
+		case <-l.closed:
+			return nil, net.ErrClosed
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"syscall"
+	"time"
 
 	"github.com/thalweg-io/thalweg/consensus"
 	"github.com/thalweg-io/thalweg/internal/durable"
@@ -18,6 +19,8 @@ import (
 const (
 	identityFile   = "agent.json"
 	dataDirVersion = 1
+	// A process that was just killed keeps its lock until the kernel has freed its memory.
+	lockPatience = time.Second
 )
 
 // identity says whose a data folder is, and how it is laid out.
@@ -35,7 +38,12 @@ func lockDataDir(dir string) (unlock func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+	lock := func() error { return syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
+	err = lock()
+	for began := time.Now(); errors.Is(err, syscall.EWOULDBLOCK) && time.Since(began) < lockPatience; err = lock() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if err != nil {
 		folder.Close()
 		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, fmt.Errorf("another thalweg process is using %s; stop it, or choose another --data-dir", dir)

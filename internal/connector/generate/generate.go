@@ -97,7 +97,9 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 		out.Schema = append(out.Schema, tuple.Field{Name: tuple.EventTime, Kind: tuple.Time})
 	}
 	plan := &connector.SourcePlan{Out: out, Shards: shards, Signature: "generate 1"}
-	if plan.Serial = slices.ContainsFunc(spans, func(s span) bool { return s.gap > 0 }); use.Ordered {
+	// One task emits in order, and is enough for a paced source or for a single batch.
+	plan.Serial = spans[len(spans)-1].end <= tuple.BatchRows || slices.ContainsFunc(spans, func(s span) bool { return s.gap > 0 })
+	if use.Ordered {
 		plan.Serial, plan.Signature = true, "generate 1 ordered"
 	}
 	plan.Open = func(env connector.SourceEnv) (connector.Source, error) {

@@ -146,6 +146,7 @@ func (p *planner) quickly() *candidate {
 	}
 	s := m.newSearch(m.ftdg(), adjustEffort/2, false)
 	s.descend()
+	s.trim(halfway(s.now), adjustEffort/4)
 	return m.propose(FTDG, s.at)
 }
 
@@ -225,9 +226,9 @@ func saves(before, after, carried float64) bool {
 
 // polish searches from the present placement, pricing each move, and takes a result whose gain exceeds its price.
 func (c *candidate) polish() *change {
-	s := c.newSearch(c.at, adjustEffort*2/3, true)
-	s.descend()
-	if !slices.Equal(s.at, c.at) {
+	s := c.newSearch(c.at, adjustEffort/2, true)
+	if s.descend(); !slices.Equal(s.at, c.at) {
+		s.trim(halfway(s.now), adjustEffort/4)
 		next := c.propose(Auto, s.at)
 		// s.now.latency has the price in it.
 		quicker := c.latency-s.now.latency > max(leastLatencyGain, equalLatency*c.latency)
@@ -240,16 +241,21 @@ func (c *candidate) polish() *change {
 	if c.crossBytes < leastTraffic {
 		return nil
 	}
-	// Only half of what counts as equal is traded, or the next search would buy it back.
+	// No latency is traded for traffic here, or each trade would invite another.
 	limit := c.score
-	limit.latency *= (1 + equalLatency/2) / (1 + equalLatency)
-	s = c.newSearch(c.at, adjustEffort/3, true)
-	s.better = c.leaner(limit)
-	s.descend()
+	limit.latency *= (1 + roughly) / (1 + equalLatency)
+	s = c.newSearch(c.at, 0, false)
+	s.trim(limit, adjustEffort/4)
 	if _, carried := c.price(s.at); saves(c.crossBytes, s.now.crossBytes, carried) {
 		return c.changeTo(c.propose(Auto, s.at), LocalSearch)
 	}
 	return nil
+}
+
+// halfway lets a running job trade only half of what counts as equal, or the next search would buy it back.
+func halfway(fastest score) score {
+	fastest.latency *= (1 + equalLatency/2) / (1 + equalLatency)
+	return fastest
 }
 
 func (c *candidate) changeTo(next *candidate, rule Rule) *change {

@@ -134,23 +134,32 @@ func (p *planner) improve(starts []*candidate) (found []*candidate) {
 	slices.SortStableFunc(starts, func(a, b *candidate) int {
 		return cmp.Or(compareNeeds(a.Prediction, b.Prediction), cmp.Compare(a.latency, b.latency))
 	})
-	// A plan with a task for every core can lead at first, and yet be a poor place to search from.
-	lean := p.model(p.byLoad(Fill, true), true)
-	second := slices.IndexFunc(starts[1:], func(c *candidate) bool { return c.model == lean && !slices.Equal(c.at, starts[0].at) })
-	if starts = []*candidate{starts[0], starts[second+1]}; second < 0 || p.partial {
-		starts = starts[:1]
-	}
+	var tried []assignment
+	lean, left := p.model(p.byLoad(Fill, true), true), p.allowance()
 	for _, start := range starts {
+		same := func(at assignment) bool { return slices.Equal(at, start.at) }
+		// A plan with a task for every core is worth searching from only if it leads.
+		if left <= 0 || len(tried) > 0 && start.model != lean || slices.ContainsFunc(tried, same) {
+			continue
+		}
 		m := p.model(start.counts(), start.wary || start.omens == 0)
+		before := m.effort
 		s := m.newSearch(start.at, p.allowance()/3, false)
-		s.explore()
-		found = append(found, m.propose(start.origin, slices.Clone(s.at)))
-		s.better, s.end = m.leaner(s.now), m.effort+p.allowance()/6
 		s.descend()
-		found = append(found, m.propose(start.origin, s.at))
-	}
-	for _, c := range found {
-		c.improved = !slices.ContainsFunc(starts, func(start *candidate) bool { return slices.Equal(start.at, c.at) })
+		// Only a new valley that is nearly as deep as the deepest so far is worth exploring.
+		if !slices.ContainsFunc(found, func(c *candidate) bool {
+			return slices.Equal(c.at, s.at) || c.overload <= s.now.overload && c.latency*1.5 < s.now.latency
+		}) {
+			s.explore()
+		}
+		tried = append(tried, start.at)
+		fastest := slices.Clone(s.at)
+		s.trim(s.now, p.allowance()/6)
+		for _, at := range []assignment{fastest, s.at} {
+			c := m.propose(start.origin, at)
+			c.improved, found = !same(at), append(found, c)
+		}
+		left -= m.effort - before
 	}
 	return found
 }

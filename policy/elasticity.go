@@ -50,7 +50,7 @@ func (a *Adjuster) elasticity(c *candidate) (*change, []Reason) {
 	size := func(fill float64) []int { return c.size(fill, true, c.bound) }
 	wanted, fewest, most := size(Fill), size(hot), size(cold)
 	next := slices.Clone(counts)
-	if behind {
+	if behind || c.queues() && slices.ContainsFunc(span(0, len(counts)), func(v int) bool { return fewest[v] > counts[v] }) {
 		for v := range next {
 			// A vertex that only waits on its downstream is not busy, so its true rate asks for no more tasks.
 			if fewest[v] > counts[v] {
@@ -60,7 +60,7 @@ func (a *Adjuster) elasticity(c *candidate) (*change, []Reason) {
 		if a.futile > 0 && !differ(a.futile, c.inputRate(), rateChange) {
 			return nil, notes
 		}
-		out := c.rescale(next, ScaleOut, fmt.Sprintf("the job falls behind at %.0f tuples/s", throughput))
+		out := c.rescale(next, ScaleOut, fmt.Sprintf("input waits at %.0f tuples/s", throughput))
 		if out != nil {
 			out.taken = func() { a.step = &step{counts, throughput} }
 		}
@@ -85,6 +85,16 @@ func (c *candidate) behind() bool {
 		return seen.Blocked > longBlocked || float64(w.sample.Backlog) > max(1, longBacklog*seen.Out) ||
 			len(w.sample.Tasks) > 0 && seen.Idle < leastIdle && (w.flatOut || seen.Out < w.tuples*(1-equalLatency))
 	})
+}
+
+// queues reports whether tuples wait for several others, as they do before a task that only just keeps up.
+func (c *candidate) queues() bool {
+	var service float64
+	var wait time.Duration
+	for _, w := range c.works {
+		service, wait = max(service, w.cost+w.wait), max(wait, sumTasks(w.sample).QueueWait)
+	}
+	return wait.Seconds() > 3*service
 }
 
 func (c *candidate) throughput() (rate float64) {

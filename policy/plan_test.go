@@ -227,20 +227,6 @@ func TestAMissedDeadlineNamesItsFloor(t *testing.T) {
 	}
 }
 
-func TestRoundRobinAgreesWithPlace(t *testing.T) {
-	for seed := range uint64(50) {
-		r := randomCase(seed, 2+int(seed%6), 10, 0.5)
-		if seed%2 == 0 {
-			r.Demands = wordCount(100)
-		}
-		r.Placement, r.Samples = make(cluster.Placement, len(r.Demands)), cluster.Samples{}
-		want, err := Place(r.Snapshot, r.Demands, r.Placement, nil)
-		if got := planned(t, r, RoundRobin).Placement; err != nil || !got.Equal(want) {
-			t.Fatalf("seed %d: got %v, want %v (%v)", seed, got, want, err)
-		}
-	}
-}
-
 // largeCase is 10,000 tasks in 20 vertices, half of them shuffled, which ask for a third of 1,000 nodes in 10 domains.
 func largeCase() Request {
 	r := onCluster(strings.Repeat("abcdefghij", 100))

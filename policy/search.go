@@ -11,6 +11,8 @@ type search struct {
 	*model
 	at, trial assignment
 	now       score
+	// anchor, if set, is where each trial starts, so that the best of several moves is taken and not the first.
+	anchor assignment
 	// better ranks two scores. If priced, their latencies include the price of leaving kept.
 	better func(a, b score) bool
 	priced bool
@@ -80,11 +82,14 @@ func (s *search) rate(at assignment) score {
 
 func (s *search) spent() bool { return s.effort >= s.end }
 
-// judge keeps the trial if it is better, and otherwise undoes it.
+// judge keeps the trial if it is better, and starts the next one.
 func (s *search) judge() {
 	if sc := s.rate(s.trial); s.better(sc, s.now) {
 		copy(s.at, s.trial)
 		s.now, s.gained = sc, true
+	}
+	if s.anchor != nil {
+		copy(s.trial, s.anchor)
 	} else {
 		copy(s.trial, s.at)
 	}
@@ -133,6 +138,12 @@ func (s *search) descend() {
 			s.swap()
 		}
 	}
+}
+
+// trim descends towards less traffic and fewer nodes, while staying as good as the fastest score.
+func (s *search) trim(fastest score, effort int) {
+	s.better, s.end = s.leaner(fastest), s.effort+effort
+	s.descend()
 }
 
 func span(first, end int) []int {
@@ -193,10 +204,10 @@ func (t *terrain) merit(a, b int) int {
 	return cmp.Compare(spare(&t.hosts[b]), spare(&t.hosts[a]))
 }
 
-// moveOff tries moving a host's tasks elsewhere: all, each alone, and all before or after each in the graph's order.
+// moveOff tries moving a host's tasks elsewhere: all, each alone, all before or after each, and each with its branch.
 func (s *search) moveOff(h int, targets []int) {
 	var tasks []int
-	for t, at := range s.at {
+	for t, at := range s.trial {
 		if at == h && !s.tasks[t].fixed {
 			tasks = append(tasks, t)
 		}
@@ -206,38 +217,52 @@ func (s *search) moveOff(h int, targets []int) {
 	}
 	for i, t := range tasks {
 		s.tryHosts(tasks[i:i+1], s.targetsOf(t, targets))
-		if i > 0 && i < len(tasks)-1 {
+		if i > 0 && i < len(tasks)-1 && !s.spent() {
 			s.tryHosts(tasks[:i+1], targets)
 			s.tryHosts(tasks[i:], targets)
+			if branch := s.branch(tasks[i:]); len(branch) > 1 && len(branch) < len(tasks)-i {
+				s.tryHosts(branch, targets)
+			}
 		}
 	}
+}
+
+// branch keeps the first of some tasks, and those of the vertices downstream of it.
+func (s *search) branch(tasks []int) []int {
+	below := make([]bool, len(s.stages))
+	root := s.tasks[tasks[0]].vertex
+	for v := root + 1; v < len(s.stages); v++ {
+		below[v] = slices.ContainsFunc(s.stages[v].feeds, func(f feed) bool { return f.from == root || below[f.from] })
+	}
+	return slices.DeleteFunc(slices.Clone(tasks), func(t int) bool { return t != tasks[0] && !below[s.tasks[t].vertex] })
 }
 
 // moveBetweenDomains tries pouring the job into each domain, and then each head and each tail of it into the domains
 // that it uses.
 func (s *search) moveBetweenDomains(used []int) {
+	try := func(first, end, d int) {
+		if !s.spent() && s.pour(first, end, d) {
+			s.judge()
+		}
+	}
 	for d := 0; d < len(s.domains) && len(s.domains) > 1; d++ {
-		s.pour(0, len(s.tasks), d)
+		try(0, len(s.tasks), d)
 		if !slices.ContainsFunc(used, func(h int) bool { return s.hosts[h].domain == d }) {
 			continue
 		}
 		for v := 1; v < len(s.stages); v++ {
-			s.pour(0, s.stages[v].first, d)
-			s.pour(s.stages[v].first, len(s.tasks), d)
+			try(0, s.stages[v].first, d)
+			try(s.stages[v].first, len(s.tasks), d)
 		}
 	}
 }
 
-// pour moves a range of tasks into a domain, filling first the hosts that the job has there and then the best others.
-func (s *search) pour(first, end, d int) {
-	if s.spent() {
-		return
-	}
+// pour moves a range of tasks into a domain, in the trial: to the hosts that the job has there, then the best others.
+func (s *search) pour(first, end, d int) (changed bool) {
 	l := s.newLedger(s.trial)
 	s.effort += len(s.tasks) + len(s.hosts)/4
 	hosts := slices.Clone(s.domains[d].hosts)
 	slices.SortStableFunc(hosts, func(a, b int) int { return cmp.Or(cmp.Compare(l.filled[b], l.filled[a]), s.merit(a, b)) })
-	changed := false
 	for t := first; t < end; t++ {
 		if s.tasks[t].fixed || s.hosts[l.at[t]].domain == d {
 			continue
@@ -251,9 +276,7 @@ func (s *search) pour(first, end, d int) {
 			}
 		}
 	}
-	if changed {
-		s.judge()
-	}
+	return changed
 }
 
 func (s *search) swap() {
@@ -267,24 +290,58 @@ func (s *search) swap() {
 	}
 }
 
-// explore descends, and then kicks the best assignment out of its valley until that has stopped helping.
+// explore kicks the best assignment out of its valley and descends again, until that has stopped helping.
 func (s *search) explore() {
-	const patience = 12
-	s.descend()
+	const patience = 15
 	best, least := slices.Clone(s.at), s.now
 	random := rand.New(rand.NewPCG(uint64(len(s.tasks)), uint64(len(s.hosts))))
-	for fruitless := 0; fruitless < patience && !s.spent(); fruitless++ {
+	for fruitless, kicks := 0, 0; fruitless < patience && !s.spent(); fruitless, kicks = fruitless+1, kicks+1 {
 		copy(s.trial, best)
-		for range 1 + fruitless/3 {
-			t := random.IntN(len(s.tasks))
-			choices := s.choices(t)
-			s.send(span(t, min(t+1+random.IntN(3), len(s.tasks))), choices[random.IntN(len(choices))])
+		if kicks%3 == 0 {
+			s.resettle(kicks / 3)
+		} else {
+			s.scatter(random, 1+fruitless/4, kicks%3 == 1)
 		}
-		copy(s.at, s.trial)
-		s.now = s.rate(s.at)
 		if s.descend(); s.better(s.now, least) {
 			best, least, fruitless = slices.Clone(s.at), s.now, -1
 		}
 	}
 	s.at, s.trial, s.now = best, slices.Clone(best), least
+}
+
+func (s *search) acceptTrial() {
+	copy(s.at, s.trial)
+	s.now = s.rate(s.at)
+}
+
+// scatter sends a few short runs of tasks to random hosts.
+func (s *search) scatter(random *rand.Rand, runs int, nearby bool) {
+	for range runs {
+		t := random.IntN(len(s.tasks))
+		choices := s.choices(t)
+		if nearby {
+			choices = s.domains[s.hosts[s.trial[t]].domain].hosts
+		}
+		s.send(span(t, min(t+1+random.IntN(3), len(s.tasks))), choices[random.IntN(len(choices))])
+	}
+	s.acceptTrial()
+}
+
+// resettle gathers the job on the host whose turn it is, and lets it find its shape within that domain, which
+// a descent would not wait for.
+func (s *search) resettle(turn int) {
+	s.evaluate(s.trial)
+	hosts := slices.Clone(s.targets(nil, s.used))
+	centre := hosts[turn%len(hosts)]
+	hosts = slices.DeleteFunc(hosts, func(h int) bool { return s.hosts[h].domain != s.hosts[centre].domain })
+	s.send(span(0, len(s.tasks)), centre)
+	s.acceptTrial()
+	for s.gained = true; s.gained && !s.spent(); {
+		s.gained, s.anchor = false, slices.Clone(s.at)
+		for _, h := range hosts {
+			s.moveOff(h, hosts)
+		}
+		copy(s.trial, s.at)
+	}
+	s.anchor = nil
 }

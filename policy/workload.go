@@ -33,6 +33,9 @@ type feed struct {
 // A measurement of fewer tuples a second than this says nothing of their cost.
 const leastRate = 0.01
 
+// Rates stop here, so that no chain of hints can overflow.
+const absurdRate = 1e18
+
 // A source that is idle for less than this part of the time is reading all it can.
 const leastIdle = 0.1
 
@@ -132,7 +135,7 @@ func propagate(works []work) {
 			w.tuples = 0
 		}
 		for _, f := range w.feeds {
-			w.tuples += works[f.from].out * f.part
+			w.tuples = min(w.tuples+works[f.from].out*f.part, absurdRate)
 		}
 		w.out = w.tuples * w.selectivity
 	}

@@ -2,7 +2,7 @@
 # GRAPHS and FAILURES hold the files' absolute paths.
 name: failures
 seed: ${SEED:-1}
-runs: ${RUNS:-10}
+runs: ${RUNS:-8}
 cluster: ../clusters/one-site.yaml
 duration: 349d
 lifetime: 30d
@@ -10,7 +10,7 @@ failures: ${FAILURES}
 failure_rates: [ignored, learned]
 graphs:
   path: ${GRAPHS}
-  rate: [10000, 20000]
-  cost: [20us, 60us]
-  selectivity: [0.5, 1]
-  parallelism: [3, 4]
+  rate: [15000, 30000]
+  cost: [20us, 40us]
+  selectivity: [0.4, 0.8]
+  parallelism: 4

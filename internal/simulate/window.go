@@ -28,6 +28,8 @@ type station struct {
 	node          int
 	loop          *loop
 	in, out, busy float64
+	// waited is the seconds that its served tuples spent in its queue.
+	waited, served float64
 }
 
 type loop struct{ freeAt, load float64 }
@@ -119,7 +121,48 @@ func (t *traffic) wire() (seconds float64) {
 		}
 		t.tasks, visits, tasks = append(t.tasks, stations), visits+rates[v], tasks+float64(len(stations))
 	}
+	t.share()
 	return max(windowVisits, visitsPerTask*tasks) / visits
+}
+
+func cpuTime(d *cluster.Demand, node cluster.NodeSample) float64 {
+	return cmp.Or(d.Hints.Cost, cluster.DefaultCost).Seconds() / node.Speed
+}
+
+// share works out each task's rates and load. Counting a window's tuples would make a full node look overloaded.
+func (t *traffic) share() {
+	for v, stations := range t.tasks {
+		d := &t.job.demands[v]
+		t.spread(v, d.Hints.Rate*t.world.factor)
+		for i := range stations {
+			s := &stations[i]
+			cpu := s.in * cpuTime(d, t.world.specs[s.node])
+			s.out, s.busy = s.in*selectivity(*d), cpu+s.in*d.Hints.Wait.Seconds()
+			s.loop.load += s.busy
+			t.loads[s.node] += cpu
+			for _, o := range t.outlets[v] {
+				if o.feed.Shuffled {
+					t.spread(o.to, s.out)
+					continue
+				}
+				first, ways := t.receivers(v, i, o)
+				for way := range ways {
+					t.tasks[o.to][first+way*len(stations)].in += s.out / float64(ways)
+				}
+			}
+		}
+	}
+}
+
+// spread shares a rate out among a vertex's tasks as byKey does.
+func (t *traffic) spread(v int, rate float64) {
+	owners, stations := t.job.plan.Placement[v].Owners, t.tasks[v]
+	for _, owner := range owners {
+		stations[owner].in += rate / float64(len(owners))
+	}
+	for i := 0; i < len(stations) && len(owners) == 0; i++ {
+		stations[i].in += rate / float64(len(stations))
+	}
 }
 
 func (t *traffic) byKey(v int) int {
@@ -134,11 +177,7 @@ func (t *traffic) byKey(v int) int {
 func (t *traffic) serve(at float64, v visit, weight float64) {
 	d, s := &t.job.demands[v.vertex], &t.tasks[v.vertex][v.task]
 	node := t.world.specs[s.node]
-	cpu, wait := cmp.Or(d.Hints.Cost, cluster.DefaultCost).Seconds()/node.Speed, d.Hints.Wait.Seconds()
-	s.in += weight
-	s.busy += weight * (cpu + wait)
-	s.loop.load += weight * (cpu + wait)
-	t.loads[s.node] += weight * cpu
+	cpu, wait := cpuTime(d, node), d.Hints.Wait.Seconds()
 
 	// Other jobs, or a quota, leave this one only a part of each core.
 	cores := t.cores[s.node]
@@ -151,13 +190,13 @@ func (t *traffic) serve(at float64, v visit, weight float64) {
 		}
 	}
 	cores[core] = max(start, cores[core]) + t.random.ExpFloat64()*cpu/part
+	s.waited, s.served = s.waited+start-at, s.served+1
 	done := cores[core] + wait
 	if s.loop.freeAt = done; len(t.outlets[v.vertex]) == 0 {
 		t.latencies = append(t.latencies, done-v.born)
 	}
 
 	for outputs := selectivity(*d); len(t.outlets[v.vertex]) > 0 && outputs > t.random.Float64(); outputs-- {
-		s.out += weight
 		for _, o := range t.outlets[v.vertex] {
 			next := visit{o.to, t.receiver(v, o), v.born}
 			if to := &t.tasks[next.vertex][next.task]; to.loop == s.loop {
@@ -170,14 +209,20 @@ func (t *traffic) serve(at float64, v visit, weight float64) {
 }
 
 func (t *traffic) receiver(v visit, o outlet) int {
-	senders, receivers := len(t.tasks[v.vertex]), len(t.tasks[o.to])
-	switch {
-	case o.feed.Shuffled:
+	if o.feed.Shuffled {
 		return t.byKey(o.to)
-	case o.feed.Single || senders >= receivers:
-		return v.task % receivers
 	}
-	return v.task + senders*t.random.IntN((receivers-1-v.task)/senders+1)
+	first, ways := t.receivers(v.vertex, v.task, o)
+	return first + len(t.tasks[v.vertex])*t.random.IntN(ways)
+}
+
+// receivers gives the first task that an unshuffled edge joins a sender to, and how many it does.
+func (t *traffic) receivers(vertex, task int, o outlet) (first, ways int) {
+	senders, receivers := len(t.tasks[vertex]), len(t.tasks[o.to])
+	if o.feed.Single || senders >= receivers {
+		return task % receivers, 1
+	}
+	return task, (receivers-1-task)/senders + 1
 }
 
 func (t *traffic) cross(from, to int, size, weight float64) float64 {

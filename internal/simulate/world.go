@@ -173,6 +173,9 @@ func (w *world) place(j *running) error {
 	}
 	w.settle(j)
 	same := j.window != nil && plan.Placement.Equal(j.plan.Placement)
+	if len(plan.Moves) > 0 {
+		w.watch(j)
+	}
 	if j.plan = plan; !same {
 		w.show(j, true)
 	}
@@ -290,7 +293,8 @@ func (w *world) measure(j *running) cluster.JobSample {
 	for v, d := range j.demands {
 		var vertex cluster.VertexSample
 		for _, s := range j.window.tasks[v] {
-			task := cluster.TaskSample{Node: w.cluster.Nodes[s.node].Name, In: s.in * pace, Out: s.out * pace, Busy: s.busy * pace}
+			task := cluster.TaskSample{Node: w.cluster.Nodes[s.node].Name, In: s.in * pace, Out: s.out * pace, Busy: s.busy * pace,
+				QueueWait: time.Duration(s.waited / max(s.served, 1) * float64(time.Second))}
 			if task.Idle = max(0, 1-s.loop.load*pace); len(d.Inputs) == 0 {
 				if task.In = 0; behind {
 					task.Blocked, task.Idle = task.Idle, 0

@@ -53,7 +53,7 @@ func (m *Monitor) Run(ctx context.Context, runs func() []cluster.RunTally) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for ticks, introduced := 1, false; ; ticks++ {
-		if m.pingPeers() {
+		if m.pingPeers(ctx) {
 			m.accuse()
 			m.repeat(!introduced, ticks%repeatTicks == 0)
 			introduced = true
@@ -69,7 +69,7 @@ func (m *Monitor) Run(ctx context.Context, runs func() []cluster.RunTally) {
 }
 
 // pingPeers reports whether any answered.
-func (m *Monitor) pingPeers() bool {
+func (m *Monitor) pingPeers(ctx context.Context) bool {
 	m.mu.Lock()
 	peers := m.duePeers(m.members.Members())
 	m.mu.Unlock()
@@ -87,8 +87,14 @@ func (m *Monitor) pingPeers() bool {
 			}
 		})
 	}
-	pings.Wait()
-	return heard.Load()
+	done := make(chan struct{})
+	go func() { pings.Wait(); close(done) }()
+	select {
+	case <-done:
+		return heard.Load()
+	case <-ctx.Done(): // an exit must not wait for a silent peer
+		return false
+	}
 }
 
 // accuse records the members that gossip calls failed, if this agent is with most of the cluster.

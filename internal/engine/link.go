@@ -209,6 +209,7 @@ func (k *link) pinged(clock uint64, holds bool) {
 
 // ponged keeps the least round trip: a longer one is queueing, and more credit would only add to that.
 func (k *link) ponged(roundTrip time.Duration) {
+	k.meter.ponged(roundTrip)
 	known := k.roundTrip.Load()
 	if known == 0 || int64(roundTrip) < known {
 		k.roundTrip.Store(max(int64(roundTrip), 1))

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -107,7 +108,16 @@ type runMeter struct {
 }
 
 // linkMeter counts the bytes written to a link since the last sample, and how long the large writes took.
-type linkMeter struct{ bytes, writing atomic.Int64 }
+type linkMeter struct {
+	bytes, writing atomic.Int64
+	// lastTrip is the newest ping's round trip, and transit half the lesser of the newest two. Pings wait behind
+	// tuples, so that shows a standing queue but not one slow answer. Only the link's reader uses these.
+	lastTrip, transit time.Duration
+}
+
+func (m *linkMeter) ponged(roundTrip time.Duration) {
+	m.lastTrip, m.transit = roundTrip, min(roundTrip, cmp.Or(m.lastTrip, roundTrip))/2
+}
 
 // A smaller write is not timed: a link that is full makes the frames grow.
 const timedWrite = 16 << 10

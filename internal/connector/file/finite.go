@@ -16,26 +16,30 @@ import (
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-// cursors holds a shard's cursor in each file that it has begun, by path. The plan's Signature is its version.
+// cursors holds a shard's cursor in each file that it has a block of, by path. The plan's Signature is its version.
 var cursors = state.TableID{Part: 1}
+
+// plannedNote marks a shard whose cursors are complete. The input is the files and blocks that were there when it
+// was first opened, so that a recovery neither skips one that has gone nor reads a part of what has been added.
+const plannedNote = "planned"
 
 // cursor says that a shard has read its blocks before Block, and that one up to At if that is set.
 type cursor struct {
-	Block  int64
-	At     format.Position
-	Newest int64
+	Block, Blocks int64
+	At            format.Position
+	Newest        int64
 	// File covers the file as it was when it was opened. It may grow, but not change.
 	File mark
 	Done bool
 }
 
 type split struct {
-	path  string
-	block int64
+	path          string
+	block, blocks int64
 	// at is where an earlier task stopped, if one did, and newest its clock's time.
-	at              format.Position
-	newest          int64
-	divisible, last bool
+	at        format.Position
+	newest    int64
+	divisible bool
 }
 
 // finite is a task that reads its splits one after another.
@@ -81,10 +85,15 @@ func (s *splitting) open(env connector.SourceEnv) (connector.Source, error) {
 	} else if !begun {
 		return nil, connector.Fail(fmt.Errorf("no file matches %s", s.pattern))
 	}
+	for _, shard := range env.Shards {
+		if shard != nil {
+			shard.SetNote(plannedNote, []byte{1})
+		}
+	}
 	return t, nil
 }
 
-// checkBegun reports whether any file was begun, and fails if one that was not finished has gone.
+// checkBegun reports whether any file was planned, and fails if one that was not finished has gone.
 func (t *finite) checkBegun(paths []string) (begun bool, err error) {
 	for _, shard := range t.env.Shards {
 		if shard == nil || shard.Lookup(cursors) == nil {
@@ -96,7 +105,7 @@ func (t *finite) checkBegun(paths []string) (begun bool, err error) {
 				return false, err
 			}
 			if begun = true; !c.Done && !slices.Contains(paths, string(path)) {
-				return false, fmt.Errorf("%s has gone, and was only partly read; put it back, or start the job afresh", path)
+				return false, fmt.Errorf("%s has gone, and was not read to its end; put it back, or start the job afresh", path)
 			}
 		}
 	}
@@ -115,26 +124,44 @@ func (t *finite) addSplits(path string, f *os.File, size int64) error {
 		if t.env.Shards[shard] == nil {
 			continue
 		}
-		if table := t.env.Shards[shard].Lookup(cursors); table != nil && block < connector.SourceShards {
-			if note := table.Get(tuple.Hash([]byte(path)), []byte(path)); note != nil {
-				if json.Unmarshal(note, c) != nil || !c.File.matches(f) {
-					return replaced(path)
-				}
-				// One clock runs through all of an ordered input, so a file that is finished counts too.
-				if t.ordered {
-					t.clock.Newest = max(t.clock.Newest, c.Newest)
-				}
+		if block < connector.SourceShards {
+			var err error
+			if *c, err = t.cursorAt(split{path: path, block: block, blocks: blocks}, f, size); err != nil {
+				return err
 			}
 		}
-		if block >= c.Block {
-			next := split{path: path, block: block, newest: tuple.StartOfTime, divisible: divisible}
-			if next.last = block+connector.SourceShards >= blocks; block == c.Block && c.At.Offset > 0 {
+		if block >= c.Block && block < c.Blocks {
+			next := split{path: path, block: block, blocks: c.Blocks, newest: tuple.StartOfTime, divisible: divisible}
+			if block == c.Block && c.At.Offset > 0 {
 				next.at, next.newest = c.At, c.Newest
 			}
 			t.splits = append(t.splits, next)
 		}
 	}
 	return nil
+}
+
+// cursorAt returns the cursor of the shard that a split belongs to, and plans the file if that shard is new.
+func (t *finite) cursorAt(first split, f *os.File, size int64) (c cursor, err error) {
+	shard := t.env.Shards[t.shardOf(first.path, first.block)]
+	if shard.Note(plannedNote) == nil {
+		c = cursor{Newest: tuple.StartOfTime, Blocks: first.blocks}
+		t.mark, err = markOf(f, size)
+		t.store(first, c)
+		return c, err
+	}
+	note := shard.Table(cursors).Get(tuple.Hash([]byte(first.path)), []byte(first.path))
+	if note == nil {
+		return c, nil
+	}
+	if json.Unmarshal(note, &c) != nil || !c.File.matches(f) {
+		return c, replaced(first.path)
+	}
+	// One clock runs through all of an ordered input, so a file that is finished counts too.
+	if t.ordered {
+		t.clock.Newest = max(t.clock.Newest, c.Newest)
+	}
+	return c, nil
 }
 
 func replaced(path string) error {
@@ -227,13 +254,13 @@ func (t *finite) leave(s split) error {
 	if s.divisible {
 		t.index.learn(s.block+1, t.reader.Position)
 	}
-	t.store(s, cursor{Block: s.block + 1, Newest: t.clock.Newest, Done: s.last})
+	t.store(s, cursor{Block: s.block + 1, Newest: t.clock.Newest, Done: s.block+connector.SourceShards >= s.blocks})
 	t.splits, t.reading = t.splits[1:], false
 	return nil
 }
 
 func (t *finite) store(s split, c cursor) {
-	c.File = t.mark
+	c.File, c.Blocks = t.mark, s.blocks
 	note, _ := json.Marshal(c)
 	t.env.Shards[t.shardOf(s.path, s.block)].Table(cursors).Put(tuple.Hash([]byte(s.path)), []byte(s.path), note)
 }

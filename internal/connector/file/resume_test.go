@@ -221,3 +221,15 @@ func TestASinkWritesItsHeaderOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestTheInputIsTheFilesThatWereThereAtTheStart(t *testing.T) {
+	dir := t.TempDir()
+	check(t, write(dir+"/a.jsonl", `{"v":1}`), write(dir+"/b.jsonl", `{"v":2}`))
+	r := &resumer{config: Source{Path: dir + "/*.jsonl"}}
+	check(t, must(r.open()).Close(), os.Rename(dir+"/b.jsonl", dir+"/away"), write(dir+"/c.jsonl", `{"v":3}`))
+	if _, err := r.readAll(10); err == nil || !strings.Contains(err.Error(), "b.jsonl has gone") {
+		t.Fatalf("got %v, want a word of the file that was never begun", err)
+	}
+	check(t, os.Rename(dir+"/away", dir+"/b.jsonl"))
+	r.expect(t, 10, "1:1", "1:2")
+}

@@ -138,7 +138,7 @@ func (a *Agent) start() error {
 	}
 
 	a.runTasks(measured)
-	a.serve(a.lead(), public)
+	a.serve(a.lead(measured), public)
 	return nil
 }
 
@@ -168,10 +168,11 @@ func (a *Agent) runTasks(measured *monitor.Monitor) {
 	a.spawn(node.Run, func(ctx context.Context) { measured.Run(ctx, node.Sample) })
 }
 
-func (a *Agent) lead() *leader.Leader {
+func (a *Agent) lead(measured *monitor.Monitor) *leader.Leader {
 	l := leader.New(leader.Config{
 		Log: a.log, Members: a.members.Members, Setting: connector.Cluster, Files: a.config.Files, Dial: a.dial,
 		Name: a.config.Name, EpochInterval: a.config.EpochInterval, Rates: a.members.Rates,
+		RoundTrips: measured.RoundTrips,
 	})
 	term := func(ctx context.Context) {
 		a.leading.Store(true)

@@ -73,6 +73,13 @@ func (m *Monitor) duePeers(members []cluster.Node) []cluster.Node {
 	return due
 }
 
+// RoundTrips returns the round trip to each live peer that has answered a ping.
+func (m *Monitor) RoundTrips() map[string]time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.roundTrips()
+}
+
 func (m *Monitor) roundTrips() map[string]time.Duration {
 	roundTrips := make(map[string]time.Duration, len(m.links))
 	for peer, k := range m.links {

@@ -39,6 +39,8 @@ type Config struct {
 	EpochInterval time.Duration
 	// Rates, if set, gives the agent's estimates of how often nodes and links fail.
 	Rates func() monitor.Rates
+	// RoundTrips, if set, gives those that the agent has measured to its peers.
+	RoundTrips func() map[string]time.Duration
 }
 
 // ErrNotLeading is the answer to a request outside a term of leadership.

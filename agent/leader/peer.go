@@ -20,9 +20,11 @@ const (
 	idleBeat = time.Second
 	// A node is down once a heartbeat has gone unanswered for leastPatience plus twice its slowest recent answer.
 	leastPatience = 450 * time.Millisecond
-	// Before its first answer nothing is known of a link but whether it leaves the leader's domain.
-	nearPatience = 500 * time.Millisecond
-	farPatience  = 4 * time.Second
+	// A first answer, which follows a handshake and a check of leadership, is given nearPatience and
+	// firstAnswerTrips round trips; or farPatience, over a link to another domain that has not been measured.
+	firstAnswerTrips = 8
+	nearPatience     = 500 * time.Millisecond
+	farPatience      = 4 * time.Second
 	// A stream that has been silent for this long is dialled again.
 	streamPatience = 5 * time.Second
 )
@@ -43,6 +45,10 @@ type peer struct {
 
 func (t *term) followMembers() {
 	members := t.Members()
+	var roundTrips map[string]time.Duration
+	if t.RoundTrips != nil {
+		roundTrips = t.RoundTrips()
+	}
 	domain := ""
 	for _, node := range members {
 		if node.Name == t.Name {
@@ -65,6 +71,8 @@ func (t *term) followMembers() {
 		patience := nearPatience
 		if node.Status != cluster.Alive {
 			p.Health = protocol.Down
+		} else if roundTrip := roundTrips[node.Name]; roundTrip > 0 {
+			patience += firstAnswerTrips * roundTrip
 		} else if node.Domain != domain {
 			patience = farPatience
 		}

@@ -76,7 +76,10 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 	if w.chance(0.2) {
 		pin = w.anyNode().Name
 	}
-	w.submit(program("out", survive, pin))
+	first := program("out", survive, pin)
+	// The stricter reliability asks for a third copy.
+	first.Goals = cluster.Goals{Policy: policy.Policies[seed%5], Reliability: []float64{0, 0, 1 - 1e-12}[seed%3]}
+	w.submit(first)
 	for range 1 + w.IntN(12) {
 		w.after(w.upTo(stormTime), func() { w.act(calm) })
 	}

@@ -13,7 +13,9 @@ const (
 	// A round trip is the least of keptPings: a longer one is queueing, or a busy host.
 	keptPings = 5
 	// One link is pinged at each tick, but up to pingsAtOnce of those that are new or silent.
+	// While nobody has failed, one that works rests for pingPause.
 	pingsAtOnce = 8
+	pingPause   = 5 * time.Second
 	// A link is broken after brokenPings losses in a row. That is held against it once it works again, or after
 	// cutPings, by when gossip would have found its far end dead.
 	brokenPings = 3
@@ -64,9 +66,11 @@ func (m *Monitor) duePeers(members []cluster.Node) []cluster.Node {
 	}
 	m.links = links
 	slices.SortFunc(peers, func(a, b cluster.Node) int { return links[a.Name].pinged.Compare(links[b.Name].pinged) })
+	troubled := slices.ContainsFunc(members, func(n cluster.Node) bool { return n.Status == cluster.Failed })
 	var due []cluster.Node
 	for i, peer := range peers {
-		if i == 0 || len(due) < pingsAtOnce && links[peer.Name].urgent() {
+		k := links[peer.Name]
+		if i == 0 && (troubled || time.Since(k.pinged) > pingPause) || len(due) < pingsAtOnce && k.urgent() {
 			due = append(due, peer)
 		}
 	}

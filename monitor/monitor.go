@@ -19,8 +19,8 @@ const (
 	keptMoments = 30
 	// Rates and shares are averaged over recentMoments.
 	recentMoments = 5
-	// One remembered failure is gossiped again every repeatTicks, for agents that missed it.
-	repeatTicks = 30
+	// One remembered failure is gossiped again every repeatInterval, for agents that missed it.
+	repeatInterval = 30 * time.Second
 	// ownFailures is how many of its own an agent gossips when it first has company.
 	ownFailures = 8
 )
@@ -52,11 +52,13 @@ func New(members *Membership, dataDir string) (*Monitor, error) {
 func (m *Monitor) Run(ctx context.Context, runs func() []cluster.RunTally) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	for ticks, introduced := 1, false; ; ticks++ {
+	for repeated := (time.Time{}); ; {
 		if m.pingPeers(ctx) {
 			m.accuse()
-			m.repeat(!introduced, ticks%repeatTicks == 0)
-			introduced = true
+			if time.Since(repeated) >= repeatInterval {
+				m.repeat(repeated.IsZero())
+				repeated = time.Now()
+			}
 		}
 		m.members.failures.save()
 		select {
@@ -111,12 +113,9 @@ func (m *Monitor) accuse() {
 	}
 }
 
-func (m *Monitor) repeat(own, anyOne bool) {
-	if !own && !anyOne {
-		return
-	}
+func (m *Monitor) repeat(own bool) {
 	all := m.members.failures.all()
-	if anyOne && len(all) > 0 {
+	if len(all) > 0 {
 		m.members.announce(all[rand.IntN(len(all))])
 	}
 	if own {

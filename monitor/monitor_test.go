@@ -106,12 +106,12 @@ func TestTheViewIsBoundedAndTurnsTalliesIntoRates(t *testing.T) {
 	}
 	s := view.Samples(nil)
 	full, roomy := s.NodeLinks[cluster.Link{From: "a", To: "b"}], s.NodeLinks[cluster.Link{From: "a", To: "c"}]
-	if a := s.Nodes["a"]; a.MemoryGrowth != 10 || a.DiskGrowth != 0 || full.Bandwidth != 1000 || roomy.Bandwidth != 0 {
+	if a := s.Nodes["a"]; a.MemoryGrowth != 10 || a.DiskGrowth != 0 || math.Round(full.Bandwidth) != 1000 || roomy.Bandwidth != 0 {
 		t.Errorf("the samples are %+v", s)
 	}
 }
 
-// BenchmarkTick is what an idle agent's monitor does each second.
+// BenchmarkTick is what an idle agent's monitor does in a second, when no ping is due.
 func BenchmarkTick(b *testing.B) {
 	var members []*Membership
 	var join []string

@@ -97,23 +97,29 @@ func (h history) growth(used func(cluster.NodeSample) int64) float64 {
 	return float64(max(least, 0)) / (recentMoments * tick).Seconds()
 }
 
-// bandwidths gives the most that each link carried, if it was full for a few moments.
+// bandwidths gives what each link carried while it was full: the mean of a few moments, but for the first,
+// which buffers take.
 // What any other link carries says nothing of what it could.
 func (h history) bandwidths() map[string]float64 {
-	most, full := map[string]float64{}, map[string]int{}
+	whileFull := map[string][]float64{}
 	for _, moment := range h.moments {
-		carried, saturated := map[string]float64{}, map[string]int{}
+		carried, saturated := map[string]float64{}, map[string]bool{}
 		for _, run := range moment.Runs {
 			for peer, k := range run.Links {
 				if carried[peer] += float64(k.Bytes) / run.Period.Seconds(); k.Saturated {
-					saturated[peer] = 1
+					saturated[peer] = true
 				}
 			}
 		}
-		for peer, rate := range carried {
-			most[peer], full[peer] = max(most[peer], rate), full[peer]+saturated[peer]
+		for peer := range saturated {
+			whileFull[peer] = append(whileFull[peer], carried[peer])
 		}
 	}
-	maps.DeleteFunc(most, func(peer string, _ float64) bool { return full[peer] < recentMoments })
-	return most
+	bandwidths := map[string]float64{}
+	for peer, rates := range whileFull {
+		for i := 1; len(rates) >= recentMoments && i < len(rates); i++ {
+			bandwidths[peer] += rates[i] / float64(len(rates)-1)
+		}
+	}
+	return bandwidths
 }

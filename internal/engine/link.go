@@ -225,6 +225,9 @@ type outbox struct {
 	encoded []byte
 	// markers holds where their times are in encoded.
 	markers []int
+	// meter is the loop's.
+	meter        *loopMeter
+	stalledUntil time.Duration
 }
 
 func (o *outbox) add(id uint64, m message) { o.encoded = appendMessage(o.encoded, id, m) }

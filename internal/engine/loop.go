@@ -221,7 +221,7 @@ func (l *loop) deliver() {
 
 func (l *loop) outbox(to *link) *outbox {
 	if l.outboxes[to] == nil {
-		l.outboxes[to] = &outbox{link: to}
+		l.outboxes[to] = &outbox{link: to, meter: &l.meter}
 	}
 	return l.outboxes[to]
 }

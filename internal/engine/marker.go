@@ -183,7 +183,7 @@ func (o *outbox) stampMarkers() {
 // holdMarker keeps a marker from a link for the tuples that follow it, and reports whether the message was one.
 func (in *input) holdMarker(m message) bool {
 	if m.kind == markerMessage {
-		sent := uptime() - in.outbox.link.meter.transit
+		sent := uptime() - time.Duration(in.outbox.link.meter.transit.Load())
 		in.arriving = &marker{born: sent - m.marker.born, taken: sent - m.marker.taken}
 		return true
 	}

@@ -107,28 +107,46 @@ type runMeter struct {
 	sampled time.Duration
 }
 
-// linkMeter counts the bytes written to a link since the last sample, and how long the large writes took.
+// linkMeter counts the bytes written to a link since the last sample, and how long the slow writes took.
 type linkMeter struct {
 	bytes, writing atomic.Int64
 	// lastTrip is the newest ping's round trip, and transit half the lesser of the newest two. Pings wait behind
-	// tuples, so that shows a standing queue but not one slow answer. Only the link's reader uses these.
-	lastTrip, transit time.Duration
+	// tuples, so that shows a standing queue but not one slow answer.
+	lastTrip time.Duration
+	transit  atomic.Int64
 }
 
 func (m *linkMeter) ponged(roundTrip time.Duration) {
-	m.lastTrip, m.transit = roundTrip, min(roundTrip, cmp.Or(m.lastTrip, roundTrip))/2
+	m.transit.Store(int64(min(roundTrip, cmp.Or(m.lastTrip, roundTrip)) / 2))
+	m.lastTrip = roundTrip
 }
 
-// A smaller write is not timed: a link that is full makes the frames grow.
-const timedWrite = 16 << 10
+// A queue on a link is one of at least this much time and data. Less may be only a busy host.
+const leastQueueTime, leastQueueBytes = 10 * time.Millisecond, 64 << 10
+
+// sample takes a link for saturated if writes mostly wait for it or, where buffers hide that, it has a standing queue.
+func (k *link) sample(period time.Duration) cluster.LinkTally {
+	bytes, writing := k.meter.bytes.Swap(0), time.Duration(k.meter.writing.Swap(0))
+	queue := time.Duration(2*k.meter.transit.Load() - k.roundTrip.Load())
+	queued := queue >= leastQueueTime && float64(bytes)*float64(queue)/float64(period) >= leastQueueBytes
+	return cluster.LinkTally{Bytes: bytes, Saturated: queued || max(queue, writing) > period*8/10}
+}
+
+// A write that takes slowWrite has waited for the link. For stallTime after one, writing counts as blocked, not as work.
+const slowWrite, stallTime = 20 * time.Millisecond, 2 * time.Second
 
 func (o *outbox) writeMetered() {
 	o.stampMarkers()
 	o.link.meter.bytes.Add(int64(len(o.encoded)))
-	if len(o.encoded) >= timedWrite {
-		defer func(began time.Duration) { o.link.meter.writing.Add(int64(uptime() - began)) }(uptime())
+	began := uptime()
+	if began < o.stalledUntil {
+		defer o.meter.charge(o.meter.charge(&o.meter.blocked))
 	}
 	o.link.write(messagesHead, o.encoded)
+	if took := uptime() - began; took >= slowWrite {
+		o.link.meter.writing.Add(int64(took))
+		o.stalledUntil = began + took + stallTime
+	}
 }
 
 // Sample returns what the run has done since the last call, once it is running. It is for one goroutine.
@@ -145,8 +163,7 @@ func (r *Run) Sample() (tally cluster.RunTally, running bool) {
 		}
 	}
 	for peer, k := range r.links {
-		saturated := time.Duration(k.meter.writing.Swap(0)) > tally.Period*8/10
-		tally.Links[peer] = cluster.LinkTally{Bytes: k.meter.bytes.Swap(0), Saturated: saturated}
+		tally.Links[peer] = k.sample(tally.Period)
 	}
 	return tally, running
 }

@@ -114,6 +114,8 @@ type linkMeter struct {
 	// tuples, so that shows a standing queue but not one slow answer.
 	lastTrip time.Duration
 	transit  atomic.Int64
+	// saturated is as of the last sample.
+	saturated bool
 }
 
 func (m *linkMeter) ponged(roundTrip time.Duration) {
@@ -129,7 +131,9 @@ func (k *link) sample(period time.Duration) cluster.LinkTally {
 	bytes, writing := k.meter.bytes.Swap(0), time.Duration(k.meter.writing.Swap(0))
 	queue := time.Duration(2*k.meter.transit.Load() - k.roundTrip.Load())
 	queued := queue >= leastQueueTime && float64(bytes)*float64(queue)/float64(period) >= leastQueueBytes
-	return cluster.LinkTally{Bytes: bytes, Saturated: queued || max(queue, writing) > period*8/10}
+	// One write may outlast a period. A long round trip alone proves nothing: the queue may be the other way.
+	k.meter.saturated = queued || writing > period*8/10 || k.meter.saturated && queue > period/2
+	return cluster.LinkTally{Bytes: bytes, Saturated: k.meter.saturated}
 }
 
 // A write that takes slowWrite has waited for the link. For stallTime after one, writing counts as blocked, not as work.

@@ -2,7 +2,7 @@
 # GRAPHS and FAILURES hold the files' absolute paths.
 name: failures
 seed: ${SEED:-1}
-runs: ${RUNS:-8}
+runs: ${RUNS:-1}
 cluster: ../clusters/one-site.yaml
 duration: 349d
 lifetime: 30d

@@ -173,9 +173,6 @@ func (w *world) place(j *running) error {
 	}
 	w.settle(j)
 	same := j.window != nil && plan.Placement.Equal(j.plan.Placement)
-	if len(plan.Moves) > 0 {
-		w.watch(j)
-	}
 	if j.plan = plan; !same {
 		w.show(j, true)
 	}

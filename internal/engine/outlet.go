@@ -124,7 +124,7 @@ func (o *outlet) shuffle(b *tuple.Batch) {
 	}
 	owners, rows, loads := o.layout.Owners, o.rows, o.shardLoads
 	for row, hash := range o.keys.Hashes {
-		to := 0
+		var to int
 		if len(owners) == 0 {
 			to = tuple.ShardOf(hash, len(rows))
 		} else {

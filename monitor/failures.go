@@ -24,8 +24,8 @@ const (
 	keptFailures = 1024
 )
 
-// failure is the end of one boot of a node or, with a peer, one break of the link to it.
-// Its id keeps it from counting twice, however many agents saw it.
+// failure is one outage of a node or, with a peer, one break of the link to it. Its id keeps it from counting twice,
+// however many agents saw it: a node's is its boot, plus the number of outages that this boot has come back from.
 type failure struct {
 	Node string    `json:"node"`
 	Peer string    `json:"peer,omitempty"`
@@ -33,6 +33,8 @@ type failure struct {
 	At   time.Time `json:"at"`
 	// Planned is the node's own word that it meant to stop. It outweighs what others saw.
 	Planned bool `json:"planned,omitempty"`
+	// Over is set once the same boot has been seen alive after it.
+	Over bool `json:"over,omitempty"`
 }
 
 // ledger is the failures that this agent knows of. Ledgers merge by union, so gossip may repeat and reorder them.
@@ -84,9 +86,35 @@ func (l *ledger) begin(self cluster.Node) {
 	l.stored.Boot, l.dirty = self.Boot, true
 	l.mu.Unlock()
 	if last != 0 {
-		l.add(failure{Node: self.Name, ID: last, At: time.Now()})
+		l.add(failure{Node: self.Name, ID: l.outage(self.Name, last), At: time.Now()})
 	}
 	l.save()
+}
+
+// outage is the id of a boot's present outage, or of its next.
+func (l *ledger) outage(node string, boot uint64) uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	id := boot
+	for slices.ContainsFunc(l.stored.Failures, func(f failure) bool { return f.ID == id && f.Node == node && f.Over }) {
+		id++
+	}
+	return id
+}
+
+// Gossip may call a node alive for this long after others have seen it fail.
+const hearsay = 15 * time.Second
+
+// outlive notes that a node is alive, so that its next outage counts anew.
+func (l *ledger) outlive(node cluster.Node, now time.Time) {
+	id := l.outage(node.Name, node.Boot)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i, f := range l.stored.Failures {
+		if f.ID == id && f.Node == node.Name && !f.Planned && now.Sub(f.At) > hearsay {
+			l.stored.Failures[i].Over, l.dirty = true, true
+		}
+	}
 }
 
 // add reports whether a failure is news.

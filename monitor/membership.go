@@ -227,7 +227,7 @@ func (m *Membership) Forget(name string) error {
 
 // PlanExit records that this boot is about to end on purpose, so that nobody counts it as a failure.
 func (m *Membership) PlanExit() {
-	m.witness(failure{Node: m.self.Name, ID: m.self.Boot, Planned: true})
+	m.witness(failure{Node: m.self.Name, ID: m.failures.outage(m.self.Name, m.self.Boot), Planned: true})
 	m.failures.save()
 }
 

@@ -106,9 +106,12 @@ func (m *Monitor) accuse() {
 	for _, node := range m.members.Members() {
 		statuses[node.Status] = append(statuses[node.Status], node)
 	}
+	for _, node := range statuses[cluster.Alive] {
+		m.members.failures.outlive(node, time.Now())
+	}
 	if failed := statuses[cluster.Failed]; len(failed) < len(statuses[cluster.Alive]) {
 		for _, node := range failed {
-			m.members.witness(failure{Node: node.Name, ID: node.Boot})
+			m.members.witness(failure{Node: node.Name, ID: m.members.failures.outage(node.Name, node.Boot)})
 		}
 	}
 }

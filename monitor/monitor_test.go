@@ -129,3 +129,18 @@ func BenchmarkTick(b *testing.B) {
 		m.record(nil)
 	}
 }
+
+func TestEachFreezeOfOneBootCountsAndAPlannedEndErasesNone(t *testing.T) {
+	l, node := must(openLedger("", slog.New(slog.DiscardHandler))), cluster.Node{Name: "a", Boot: 7}
+	for range 3 {
+		for range 2 { // witnesses
+			l.add(failure{Node: "a", ID: l.outage("a", node.Boot), At: time.Now()})
+			l.outlive(node, time.Now())
+		}
+		l.outlive(node, time.Now().Add(2*hearsay))
+	}
+	l.add(failure{Node: "a", ID: l.outage("a", node.Boot), At: time.Now(), Planned: true})
+	if got := failuresOf(l.rates(time.Now()), "a"); got != 3 {
+		t.Errorf("%d failures, want 3", got)
+	}
+}

@@ -48,7 +48,7 @@ type change struct {
 	taken func()
 }
 
-// Adjust looks at a job with fresh measurements, as the leader does every second or two. The plan describes the new
+// Adjust looks at a job with fresh measurements, and is meant to be called every second or two. The plan describes the new
 // placement if changed is set, and the present one otherwise. Its first reason then says what the change gains.
 func (a *Adjuster) Adjust(r Request, now time.Time) (plan Plan, changed bool, err error) {
 	p, err := newPlanner(r)

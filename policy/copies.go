@@ -63,8 +63,13 @@ func (s Snapshot) complete(chosen []string, layout cluster.Layout, task int, hel
 		}
 		for !s.Enough(counted) || len(counted) < target && choosy {
 			best, bestRank := "", -1
+			var first cluster.Node
+			if len(counted) > 0 {
+				first, _ = s.node(counted[0])
+			}
+			spanned := len(counted) > 0 && s.spans(counted)
 			for _, n := range ring {
-				spreads := s.SpanDomains && s.spans(append(slices.Clip(counted), n.Name))
+				spreads := s.SpanDomains && len(counted) > 0 && (spanned || n.Domain != first.Domain)
 				if unfit(n.Name) || slices.Contains(chosen, n.Name) || len(counted) >= target && !spreads {
 					continue
 				}

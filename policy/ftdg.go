@@ -123,7 +123,8 @@ func (l *lister) place(v int) {
 				continue
 			}
 			finish += l.span(t, h)
-			if finish < earliest*(1-1e-9) || finish <= earliest*(1+1e-9) && l.hosts[h].failures < l.hosts[best].failures {
+			if best == unplaced || finish < earliest*(1-1e-9) ||
+				finish <= earliest*(1+1e-9) && l.hosts[h].failures < l.hosts[best].failures {
 				best, earliest = h, finish
 			}
 		}

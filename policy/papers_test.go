@@ -31,7 +31,7 @@ func TestInstancesAndTries(t *testing.T) {
 	near(t, "three instances", VertexReliability(three, 1), 0.992, 1e-12)
 	near(t, "three tries", VertexReliability(three[:1], 3), 0.992, 1e-12)
 	near(t, "both", VertexReliability(three, 3), 0.999999488, 1e-12)
-	near(t, "R(sys)", SystemReliability(Plan{Prediction: Prediction{GraphReliability: 0.9}}, Plan{Prediction: Prediction{GraphReliability: 0.5}}), 0.45, 1e-12)
+	near(t, "R(sys)", SystemReliability(0.9, 0.5), 0.45, 1e-12)
 	near(t, "a second at λ = 0.1", 1-risk(0.1, 1), 0.904837418, 1e-9)
 	near(t, "the failure-aware time", failureAware(0.25, 0.1, 0.75), 0.25+0.095162582, 1e-9)
 }

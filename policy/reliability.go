@@ -31,11 +31,11 @@ func VertexReliability(instances []float64, tries int) float64 {
 	return 1 - math.Pow(allFail, float64(tries))
 }
 
-// SystemReliability is FTDG's R(sys) (eq. 40), for the jobs that share a cluster.
-func SystemReliability(plans ...Plan) float64 {
+// SystemReliability is FTDG's R(sys) (eq. 40), from the r(G) of each job that shares a cluster.
+func SystemReliability(graphs ...float64) float64 {
 	product := 1.0
-	for _, p := range plans {
-		product *= p.GraphReliability
+	for _, r := range graphs {
+		product *= r
 	}
 	return product
 }

@@ -18,11 +18,13 @@ type Report struct {
 	MeetsDeadline    bool    `json:"meets_deadline"`
 	Reliability      float64 `json:"reliability"`
 	GraphReliability float64 `json:"graph_reliability"`
-	Interruptions    float64 `json:"interruptions_per_day"`
-	CrossDomainBytes float64 `json:"cross_domain_bytes_per_s"`
-	Nodes            int     `json:"nodes"`
-	Copies           int     `json:"copies"`
-	Standbys         []Task  `json:"standbys"`
+	// SystemReliability also counts the other jobs of a live cluster.
+	SystemReliability float64 `json:"system_reliability"`
+	Interruptions     float64 `json:"interruptions_per_day"`
+	CrossDomainBytes  float64 `json:"cross_domain_bytes_per_s"`
+	Nodes             int     `json:"nodes"`
+	Copies            int     `json:"copies"`
+	Standbys          []Task  `json:"standbys"`
 	// NominalRate is set if a source has no known rate.
 	NominalRate bool      `json:"nominal_rate"`
 	Reasons     []Reason  `json:"reasons"`
@@ -36,7 +38,8 @@ func (p Plan) Report(demands []cluster.Demand, goals cluster.Goals, hidden strin
 		Policy: p.Policy, CriticalPath: p.CriticalPath, Latency: p.Latency.Seconds() * 1000, PathLatency: p.PathLatency.Seconds() * 1000,
 		Deadline: goals.Deadline.Seconds() * 1000, MeetsDeadline: p.MeetsDeadline,
 		Reliability: p.Reliability, GraphReliability: p.GraphReliability, Interruptions: p.Interruptions,
-		CrossDomainBytes: p.CrossDomainBytes, Nodes: p.Nodes, Copies: p.CopyCount, NominalRate: p.FlatOut,
+		SystemReliability: p.GraphReliability,
+		CrossDomainBytes:  p.CrossDomainBytes, Nodes: p.Nodes, Copies: p.CopyCount, NominalRate: p.FlatOut,
 		Standbys: append([]Task{}, p.Standbys...), Reasons: p.Reasons,
 		Shortfalls: append([]Reason{}, p.Shortfalls...), Refusals: append([]Refusal{}, p.Refusals...),
 	}

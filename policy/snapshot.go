@@ -18,6 +18,8 @@ type Snapshot struct {
 	Failing map[string]bool
 	// CopyTarget is how many copies a shard should have, if that is more than CopyCount.
 	CopyTarget int
+	// CopyLimit, if set, is the most copies that a plan may count on.
+	CopyLimit int
 	// Turn staggers the round robin, so that small jobs do not all start on one node.
 	Turn uint64
 	// SpanDomains asks for each shard to have a copy in a second domain.

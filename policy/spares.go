@@ -104,7 +104,7 @@ func (c *candidate) chooseCopies() {
 			}
 		}
 	}
-	target, most := cmp.Or(c.Goals.Reliability, cluster.DefaultReliability), min(mostCopies, len(c.hosts))
+	target, most := cmp.Or(c.Goals.Reliability, cluster.DefaultReliability), min(cmp.Or(c.CopyLimit, mostCopies), len(c.hosts))
 	for c.CopyCount = min(CopyCount, most); ; c.CopyCount++ {
 		c.Reliability = math.Exp(-reliabilityPeriod * c.lossRate(c.CopyCount))
 		if c.MeetsReliability = c.Reliability >= target; c.MeetsReliability || c.CopyCount == most {

@@ -20,6 +20,7 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 // addGauges completes a status with what was measured.
 func addGauges(status *client.Status, run protocol.Run, g leader.Gauges) {
 	status.CriticalPath, status.Reliability = append([]string{}, g.CriticalPath...), g.Reliability
+	status.Shortfalls = g.Shortfalls
 	status.Latency = client.Latency{
 		P50: milliseconds(g.Latency.Quantile(0.5)), P99: milliseconds(g.Latency.Quantile(0.99)), Samples: g.Latency.Count(),
 	}

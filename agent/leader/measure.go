@@ -87,12 +87,20 @@ func (l *Leader) Plan(_ context.Context, j *job.Job, policies []string) (reports
 	if record == nil {
 		record = &protocol.Job{Name: j.Name}
 	}
+	var others []float64
+	for name := range state.Jobs {
+		if r := l.Gauges(name).GraphReliability; name != j.Name && r > 0 {
+			others = append(others, r)
+		}
+	}
 	for _, program.Goals.Policy = range policies {
 		plan, err := protocol.NewLeader(l.EpochInterval).Preview(t.viewOf(state, record), program)
 		if err != nil {
 			return nil, Refusal{Cause: err}
 		}
-		reports = append(reports, plan.Report(program.Demands, program.Goals, engine.RejectsVertex))
+		report := plan.Report(program.Demands, program.Goals, engine.RejectsVertex)
+		report.SystemReliability = policy.SystemReliability(append(others, plan.GraphReliability)...)
+		reports = append(reports, report)
 	}
 	return reports, nil
 }
@@ -100,8 +108,10 @@ func (l *Leader) Plan(_ context.Context, j *job.Job, policies []string) (reports
 // Gauges is what a running job has done lately, and what the cost model says of it.
 type Gauges struct {
 	monitor.Reading
-	CriticalPath []string
-	Reliability  float64
+	CriticalPath                  []string
+	Reliability, GraphReliability float64
+	// Shortfalls says which of the job's goals cannot be met where it is, and why.
+	Shortfalls []string
 }
 
 // gaugeCache keeps a job's gauges for a moment, so that polling its status costs the leader little.
@@ -136,6 +146,10 @@ func (l *Leader) Gauges(name string) Gauges {
 	c.gauges.JobSample = d.protocol.Complete(view, c.gauges.JobSample)
 	if plan, err := d.protocol.Assess(view); err == nil {
 		c.gauges.CriticalPath, c.gauges.Reliability = plan.CriticalPath, plan.Reliability
+		c.gauges.GraphReliability = plan.GraphReliability
+		for _, shortfall := range plan.Shortfalls {
+			c.gauges.Shortfalls = append(c.gauges.Shortfalls, shortfall.Text)
+		}
 	}
 	return c.gauges
 }

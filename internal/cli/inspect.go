@@ -60,6 +60,9 @@ func describeStatus(p *page, s client.Status) {
 		p.row("critical path", strings.Join(s.CriticalPath, " > "))
 		p.row("reliability", fmt.Sprintf("%.9f", s.Reliability))
 	}
+	for _, shortfall := range s.Shortfalls {
+		p.row("not met", shortfall)
+	}
 	p.line("")
 	p.row("VERTEX", "IN", "OUT", "")
 	for _, v := range s.Vertices {

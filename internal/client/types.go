@@ -69,6 +69,7 @@ type Status struct {
 	Latency      Latency  `json:"latency_ms"`
 	CriticalPath []string `json:"critical_path" doc:"The vertices of the slowest path, by the cost model."`
 	Reliability  float64  `json:"reliability" doc:"The chance that no shard loses every copy within an hour; 0 unless running."`
+	Shortfalls   []string `json:"shortfalls,omitempty" doc:"The goals, such as the deadline, that cannot be met where the job runs, and why."`
 	Edges        []Edge   `json:"edges,omitempty"`
 }
 

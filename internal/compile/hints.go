@@ -15,6 +15,9 @@ func Goals(j *job.Job) cluster.Goals {
 	return cluster.Goals{Policy: j.Policy, Deadline: time.Duration(j.Deadline), Reliability: j.Reliability}
 }
 
+// highestRate keeps an absurd rate from overflowing the cost model.
+const highestRate = 1e9
+
 // hints completes the job file's hints with what the vertex's own keys give away.
 func (v *vertex) hints() cluster.Hints {
 	h := cluster.Hints{Rate: v.Hints.Rate, Cost: time.Duration(v.Hints.Cost), Selectivity: v.Hints.Selectivity, Bytes: v.Hints.Bytes}
@@ -25,7 +28,7 @@ func (v *vertex) hints() cluster.Hints {
 			opening = config.Phases[0]
 		}
 		if opening.Rate != nil {
-			h.Rate = cmp.Or(h.Rate, *opening.Rate)
+			h.Rate = cmp.Or(h.Rate, min(*opening.Rate, highestRate))
 		}
 	case *operator.Work:
 		h.Cost, h.Wait = cmp.Or(h.Cost, time.Duration(config.CPU)), time.Duration(config.Wait)

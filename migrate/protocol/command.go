@@ -171,7 +171,9 @@ func (j *Job) change(c Command) []Event {
 		return j.undoMove(c.Undo.Cause)
 	case c.Release != nil:
 		j.Run.Placement = j.Run.Placement.Clone()
-		j.Run.Placement[c.Release.Vertex].Manual = false
+		// Bounds that changed during the hold must not rescale the vertex in the middle of a recovery.
+		layout, demand := &j.Run.Placement[c.Release.Vertex], j.Run.Program.Demands[c.Release.Vertex]
+		layout.Manual, layout.Min, layout.Max = false, demand.Min, demand.Max
 	case c.Export != nil:
 		j.Export, j.Exported = c.Export, c.At
 	case c.Report != nil:

@@ -95,7 +95,7 @@ func (l *Leader) drain(v View) *Command {
 		l.drainAt = v.Now.Add(answerPatience)
 		return nil
 	}
-	return v.move(j.Run.Program, plan.Placement, budgetOf(plan), "drain "+strings.Join(draining, " and "))
+	return v.move(j.Run.Program, plan.Placement, j.Run.Program.budget(plan), "drain "+strings.Join(draining, " and "))
 }
 
 // Draining says what of the job has yet to leave a draining node, and what cannot leave it.

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -196,7 +197,8 @@ func (l *Leader) notice(v View) {
 		l.cutAt = time.Time{}
 	}
 	if j.Barrier != nil && (old == nil || old.Barrier == nil || old.Barrier.Point != j.Barrier.Point) {
-		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(l.interval), time.Time{}, false
+		interval := min(l.interval, cmp.Or(j.Run.Budget.Interval, l.interval))
+		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(interval), time.Time{}, false
 		l.rounds++
 	}
 	if old != nil && old.Move != nil && j.Move == nil && j.Run.Generation != old.Move.Run.Generation {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"hash/fnv"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -24,6 +25,8 @@ type Budget struct {
 	Copies int
 	// Usage stands for the job's load until that is measured.
 	Usage map[string]cluster.Usage
+	// Interval is the time between barriers that a deadline needs, or 0 if the usual one will do.
+	Interval time.Duration
 }
 
 // turn staggers jobs by their names, so that a plan holds for the job that is then submitted.
@@ -33,7 +36,13 @@ func (j *Job) turn() uint64 {
 	return hash.Sum64()
 }
 
-func budgetOf(plan policy.Plan) Budget { return Budget{plan.CopyCount, plan.Usage} }
+func (p Program) budget(plan policy.Plan) Budget {
+	budget := Budget{Copies: plan.CopyCount, Usage: plan.Usage}
+	if p.Goals.Deadline > 0 && slices.ContainsFunc(p.Demands, func(d cluster.Demand) bool { return d.Commits }) {
+		budget.Interval = plan.Interval
+	}
+	return budget
+}
 
 func (v View) measure() Measurements {
 	if v.Measure == nil {
@@ -79,6 +88,7 @@ func (l *Leader) Preview(v View, program Program) (policy.Plan, error) {
 func (l *Leader) Assess(v View) (policy.Plan, error) {
 	snapshot, program := l.snapshot(v), v.Job.Run.Program
 	// With no node to leave there is nothing to choose, so the cheapest policy will do.
+	snapshot.CopyLimit = v.Job.Run.Budget.Copies
 	snapshot.Avoid, snapshot.Full, program.Goals.Policy = nil, nil, policy.RoundRobin
 	return l.plan(v, snapshot, program, v.Job.Run.Placement)
 }

@@ -178,7 +178,7 @@ func (l *Leader) start(v View, cause string) *Command {
 	}
 	snapshot.CopyTarget = plan.CopyCount
 	return &Command{Start: &Start{
-		Placement: plan.Placement, Boots: v.boots(plan.Placement), Budget: budgetOf(plan), Cause: cause,
+		Placement: plan.Placement, Boots: v.boots(plan.Placement), Budget: j.Run.Program.budget(plan), Cause: cause,
 		Want: v.chooseCopies(snapshot, []cluster.Placement{plan.Placement}, plan.Copies),
 	}}
 }

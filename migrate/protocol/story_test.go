@@ -259,3 +259,18 @@ func BenchmarkDecide(b *testing.B) {
 		}
 	}
 }
+
+func TestADeadlineShortensTheEpochsOfAnExactlyOnceSink(t *testing.T) {
+	story(t, "x x x", func(w *world) {
+		hurried := program("out", "", "")
+		hurried.Spec, hurried.Goals.Deadline, hurried.Demands[sink].Commits = []byte("out, sooner"), 300*time.Millisecond, true
+		update, _, err := w.term.Update(w.view(), hurried, nil)
+		w.request(update, err)
+		w.moveEnds()
+		w.commits(2)
+		began := w.view().Now
+		w.commits(4)
+		took := w.view().Now.Sub(began)
+		require(took < 4*hurried.Goals.Deadline, "four epochs took %s", took)
+	})
+}

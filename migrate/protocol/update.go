@@ -150,7 +150,7 @@ func (l *Leader) Update(v View, program Program, drop []string) (*Command, []Fat
 	if err != nil {
 		return nil, heir.Fates, err
 	}
-	c := v.move(program, plan.Placement, budgetOf(plan), "update")
+	c := v.move(program, plan.Placement, program.budget(plan), "update")
 	c.Move.Flush = heir.DropsSink
 	return j.Stamp(*c, v.Now), heir.Fates, nil
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
 
-// FrameLimit bounds a message between nodes, and so one shard's delta or base.
-const FrameLimit = 2<<30 - 1
+// FrameLimit bounds a message between nodes.
+const FrameLimit = 256 << 20
 
 // Order is what the leader sends a node. Each is also a heartbeat.
 type Order struct {

@@ -13,18 +13,6 @@ import (
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
 
-// shipment is a message of a copy or fetch stream.
-type shipment struct {
-	// Version is that of the sender's record. The receiver judges the chunks by one at least as new.
-	Version uint64
-	// Switched is set if the chunks include the last deltas of a run.
-	Switched cluster.Point
-	Chunks   []state.Chunk
-}
-
-// A shipment is closed once it holds this many bytes.
-const shipmentBytes = 1 << 20
-
 // Cut sends a loop's deltas to their copies, this node's own among them.
 func (r *run) Cut(chunks []state.Chunk, kind cluster.BarrierKind) {
 	p := r.part
@@ -142,7 +130,7 @@ func (p *part) carry(ctx context.Context, node string, c *courier) {
 		p.mu.Unlock()
 		if count == 0 {
 			c.bell.Wait(ctx, forever)
-		} else if frames.Send(s) != nil {
+		} else if s.send(frames, func(int) {}) != nil {
 			return
 		}
 	}
@@ -155,8 +143,8 @@ func (n *Node) serveCopy(ctx context.Context, conn net.Conn) error {
 		return err
 	}
 	for {
-		var s shipment
-		if err := frames.Receive(&s); err != nil {
+		s, err := receiveShipment(frames, func() {})
+		if err != nil {
 			return err
 		}
 		p, err := n.await(ctx, incarnation, s.Version)

@@ -22,9 +22,16 @@ type fetchRequest struct {
 	Incarnation uint64
 	Point       cluster.Point
 	Shards      []wantedShard
-	// Urgent requests, for which tasks are waiting, are not paced.
-	Urgent bool
+	// Rate is the most bytes a second to send; 0, for a request that tasks are waiting on, is no limit.
+	Rate int
 }
+
+// Copying is paced so that live traffic keeps the cores and the link. Commits may be waiting for a lost copy
+// to be rebuilt; nothing waits for a move, a savepoint or a listing of rejects but its user.
+const (
+	rebuildRate = 400 << 20
+	gentleRate  = 100 << 20
+)
 
 type wantedShard struct {
 	ID   cluster.ShardID
@@ -50,14 +57,22 @@ func (n *Node) serveFetch(ctx context.Context, conn net.Conn) error {
 	}
 	var s shipment
 	var failed error
-	size, began := 0, time.Now()
-	send := func() {
-		// Resting as long as the reading took leaves the core and the link to live traffic in between.
-		if !request.Urgent && size >= shipmentBytes {
-			pause(ctx, 2*time.Since(began))
+	size, due := 0, time.Now()
+	pace := func(sent int) {
+		if request.Rate == 0 {
+			return
 		}
-		failed = frames.Send(s)
-		s.Chunks, size, began = nil, 0, time.Now()
+		// Time that was spent otherwise is not made up for in a burst.
+		if now := time.Now(); due.Before(now.Add(-time.Millisecond)) {
+			due = now
+		}
+		if due = due.Add(time.Duration(sent) * time.Second / time.Duration(request.Rate)); time.Until(due) > time.Millisecond {
+			pause(ctx, time.Until(due))
+		}
+	}
+	send := func() {
+		failed = s.send(frames, pace)
+		s.Chunks, size = nil, 0
 	}
 	for _, shard := range request.Shards {
 		err := p.store.Read(shard.ID, request.Point, shard.Have, func(c state.Chunk) error {
@@ -83,7 +98,7 @@ func fetch(ctx context.Context, dial Dialer, node string, request fetchRequest, 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	silence := time.AfterFunc(fetchPatience, cancel)
-	if request.Urgent {
+	if request.Rate == 0 {
 		silence.Reset(urgentPatience)
 	}
 	defer silence.Stop()
@@ -94,13 +109,12 @@ func fetch(ctx context.Context, dial Dialer, node string, request fetchRequest, 
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	silence.Reset(fetchPatience)
 	for {
-		var s shipment
-		if err := frames.Receive(&s); errors.Is(err, io.EOF) {
+		s, err := receiveShipment(frames, func() { silence.Reset(fetchPatience) })
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		silence.Reset(fetchPatience)
 		if err := take(s.Chunks); err != nil {
 			return err
 		}
@@ -112,7 +126,7 @@ func Load(ctx context.Context, dial Dialer, j *protocol.Job, id cluster.ShardID,
 	var causes []string
 	for _, node := range j.Sources(id) {
 		shard := state.NewShard()
-		request := fetchRequest{Incarnation: j.Incarnation, Point: point, Shards: []wantedShard{{ID: id}}}
+		request := fetchRequest{Incarnation: j.Incarnation, Point: point, Shards: []wantedShard{{ID: id}}, Rate: gentleRate}
 		err := fetch(ctx, dial, node, request, func(chunks []state.Chunk) error {
 			for _, c := range chunks {
 				if err := shard.Apply(c); err != nil {
@@ -167,10 +181,16 @@ func (p *part) lacking(member protocol.Member, tries int) map[string]fetchReques
 		if tries%2 == 1 {
 			source = sources[(tries/2+1)%len(sources)]
 		}
-		request := requests[source]
-		request.Incarnation, request.Point = j.Incarnation, j.Committed
+		request, begun := requests[source]
+		if !begun {
+			request = fetchRequest{Incarnation: j.Incarnation, Point: j.Committed, Rate: rebuildRate}
+		}
+		if owner == member.Node {
+			request.Rate = 0
+		} else if j.Move != nil {
+			request.Rate = min(request.Rate, gentleRate)
+		}
 		request.Shards = append(request.Shards, wantedShard{id, p.store.Points(id)})
-		request.Urgent = request.Urgent || owner == member.Node
 		requests[source] = request
 	}
 	return requests

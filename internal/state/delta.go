@@ -132,7 +132,7 @@ func appendHead(data []byte, watermark int64) []byte {
 
 func appendTable(data []byte, id TableID, entries []byte) []byte {
 	data = binary.AppendVarint(binary.AppendUvarint(data, uint64(id.Part)), id.Time)
-	return append(binary.AppendUvarint(data, uint64(len(entries))), entries...)
+	return AppendLarge(binary.AppendUvarint(data, uint64(len(entries))), entries)
 }
 
 func parseDelta(data []byte) (watermark int64, changes []tableChange, err error) {

@@ -1,6 +1,9 @@
 package state
 
-import "unsafe"
+import (
+	"runtime"
+	"unsafe"
+)
 
 // Below this size a table is quick to copy, and too small for huge pages.
 const largeTable = 2 << 20
@@ -29,5 +32,20 @@ func (t *Table) grow(more int) {
 	if needed := len(t.log) + more; needed < t.likelyBytes {
 		room = min(t.likelyBytes+t.likelyBytes/8, longestStep*needed)
 	}
-	t.log = append(allocate[byte](min(room, absent))[:0], t.log...)
+	t.log = AppendLarge(allocate[byte](min(room, absent))[:0], t.log)
 }
+
+// AppendLarge is append, in steps. One long copy cannot be interrupted, and a garbage collection that is waiting
+// for it keeps every other goroutine of the process stopped.
+func AppendLarge(dst, src []byte) []byte {
+	if len(dst)+len(src) > cap(dst) && len(src) > copyStep {
+		dst = AppendLarge(make([]byte, 0, len(dst)+len(dst)/4+len(src)), dst)
+	}
+	for len(src) > copyStep {
+		dst, src = append(dst, src[:copyStep]...), src[copyStep:]
+		runtime.Gosched()
+	}
+	return append(dst, src...)
+}
+
+const copyStep = 512 << 10

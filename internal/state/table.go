@@ -284,7 +284,7 @@ func (t *Table) link(hash uint64, slot int, v version, end int, deletion bool) {
 func (t *Table) replay(entries []byte) {
 	at := len(t.log)
 	t.reserve(len(entries))
-	t.log = append(t.log, entries...)
+	t.log = AppendLarge(t.log, entries)
 	// Short loops over a run of entries let the processor fetch for all of them at once.
 	var hashes [64]uint64
 	var guesses [len(hashes)]uint32

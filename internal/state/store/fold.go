@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"runtime"
 	"slices"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/state"
 )
+
+// A fold rests after each large shard, to leave the cores to live traffic, but not so long that it falls behind.
+const longestRest = 100 * time.Millisecond
 
 // foldPiece is how much a fold writes between syncs, so that an Append never queues behind much of it.
 const foldPiece = 4 << 20
@@ -106,10 +109,13 @@ func (f *folding) write(ctx context.Context) error {
 		if f.store.closed.Load() {
 			return ErrClosed
 		}
+		began := time.Now()
 		if err := f.writeShard(id, h); err != nil {
 			return err
 		}
-		runtime.Gosched()
+		if took := time.Since(began); took > longestRest/20 {
+			time.Sleep(min(2*took, longestRest))
+		}
 	}
 	if err := f.flush(); err != nil {
 		return err

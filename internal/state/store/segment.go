@@ -100,7 +100,7 @@ func (seg *segment) encode(buf []byte, c state.Chunk) ([]byte, *record) {
 	}
 	buf = binary.LittleEndian.AppendUint32(buf, checksum)
 	buf = binary.LittleEndian.AppendUint32(buf, crc32.Update(seg.salt, castagnoli, buf[start:]))
-	return append(buf, c.Data...), &record{
+	return state.AppendLarge(buf, c.Data), &record{
 		shard: c.Shard, point: c.Point, parent: c.Parent,
 		segment: seg, offset: seg.size + int64(len(buf)), size: int64(len(c.Data)), checksum: checksum,
 	}

@@ -211,9 +211,10 @@ func (p *part) giveUp(problem string) {
 	p.duties.Ring()
 }
 
+// foldCopies begins no fold under a savepoint, which needs its epoch, or during a move, which has copying enough.
 func (p *part) foldCopies() {
 	for p.folds.Wait(p.ctx, forever) {
-		if job := p.view().Job; job.Export == nil {
+		if job := p.view().Job; job.Export == nil && job.Move == nil {
 			if err := p.store.Fold(p.ctx, job.Committed); err != nil && p.ctx.Err() == nil {
 				slog.Warn("cannot fold copies", "job", job.Name, "cause", err)
 				// The fold may have found damage, which only another copy can make good.

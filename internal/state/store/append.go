@@ -79,6 +79,10 @@ func (s *Store) write(chunks []state.Chunk) error {
 	s.tail.segment.size += size
 	s.schedule.wrote(size, len(records))
 	for _, r := range records {
+		// A copy that has just been fetched is as small as a fold would make it.
+		if r.isBase() && r.point.Epoch > 1 && !s.shards[r.shard].holdsAny() {
+			s.schedule.assumeFolded(r.size)
+		}
 		s.add(r)
 	}
 	return nil

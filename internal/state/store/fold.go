@@ -127,17 +127,19 @@ func (f *folding) write(ctx context.Context) error {
 }
 
 func (f *folding) writeShard(id cluster.ShardID, h *history) error {
-	// Whatever keeps the shard from loading, copying all its sound chunks loses nothing.
-	shard, err := f.store.Load(id, f.committed)
-	folded := err == nil && f.committed != cluster.Point{}
-	if folded {
-		if err := f.add(shard.Fold(id)); err != nil {
-			return err
-		}
-	}
 	f.store.mu.Lock()
 	records := h.all()
 	f.store.mu.Unlock()
+	folded := false
+	if f.committed != (cluster.Point{}) && !nearlyFolded(records) {
+		// Whatever keeps the shard from loading, copying all its sound chunks loses nothing.
+		if shard, err := f.store.Load(id, f.committed); err == nil {
+			if err := f.add(shard.Fold(id)); err != nil {
+				return err
+			}
+			folded = true
+		}
+	}
 	for _, r := range records {
 		if !f.isSealed(r) || folded && r.point.Epoch <= f.committed.Epoch {
 			continue
@@ -149,6 +151,17 @@ func (f *folding) writeShard(id cluster.ShardID, h *history) error {
 		}
 	}
 	return nil
+}
+
+// nearlyFolded reports whether a shard is one large base and little else, so that loading it would gain nothing.
+func nearlyFolded(records []*record) bool {
+	var base, all int64
+	for _, r := range records {
+		if all += r.size + chunkDebt; r.isBase() {
+			base = max(base, r.size)
+		}
+	}
+	return base >= foldPiece && all-base < base/8
 }
 
 func (f *folding) add(c state.Chunk) error {

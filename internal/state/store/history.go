@@ -37,6 +37,8 @@ func (h *history) holds(p cluster.Point) bool {
 	return r != nil && r.held
 }
 
+func (h *history) holdsAny() bool { return h != nil && len(h.recent) > 0 }
+
 // add indexes a record. Of two for one point the later wins, unless the earlier is held by way of another parent.
 func (h *history) add(r *record) {
 	old := h.records[r.point]

@@ -80,9 +80,9 @@ var methods = map[string]string{
 // reasons reads the last evaluation, as do shortfalls and refusals.
 func (c *candidate) reasons() (reasons []Reason) {
 	if c.Goals.Policy == Auto {
-		text := "no move improves on the plan of %s"
+		text := "no move improves on the best start, made by the method of %s"
 		if c.improved {
-			text = "local search improved on the plan of %s"
+			text = "local search improved on a start made by the method of %s"
 		} else if c.flatOut {
 			text = "a source has no known rate, so the plan of %s was taken for the cores it uses"
 		}

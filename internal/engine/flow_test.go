@@ -64,10 +64,8 @@ func TestUncommittedOutputHoldsTheSourcesUntilACommit(t *testing.T) {
 	c.config.UncommittedLimit = 1 << 20
 	c.restart(alternating(graph))
 	defer stop(c.runs)
+	eventually(t, "the sink's node to ask for a barrier", func() bool { return c.runs["b"].Status().Hurry })
 	held := c.awaitStandstill(t, "in")
-	if !c.runs["b"].Status().Hurry {
-		t.Error("the sink's node did not ask for a barrier")
-	}
 	// The first commit publishes the output, and the second lets go of it.
 	for range 2 {
 		c.cut(cluster.Plain)

@@ -1,8 +1,12 @@
 package migrate
 
 import (
+	"fmt"
 	"slices"
+	"syscall"
 	"time"
+
+	"github.com/shirou/gopsutil/v3/disk"
 
 	"github.com/thalweg-io/thalweg/internal/state"
 )
@@ -48,12 +52,30 @@ func (p *part) gathered() bool {
 	return len(p.unwritten) == 0 || len(p.unwritten) >= kept || p.ctx.Err() != nil
 }
 
+// checkRoom refuses a write that would take over a quarter of the free space. So the job that is filling a disk
+// stops first, and leaves room for those that write less.
+func (p *part) checkRoom(chunks []state.Chunk) error {
+	var size uint64
+	for _, c := range chunks {
+		size += uint64(len(c.Data))
+	}
+	usage, err := disk.Usage(p.node.Dir)
+	// A disk that cannot be measured is left to refuse the write itself.
+	if err == nil && usage.Total > 0 && size > usage.Free/4 {
+		return fmt.Errorf("%d KiB to write, and %d KiB free: %w", size>>10, usage.Free>>10, syscall.ENOSPC)
+	}
+	return nil
+}
+
 // write syncs chunks to the disk, and tells whoever waits for them.
 func (p *part) write(chunks []state.Chunk) error {
 	if len(chunks) == 0 {
 		return nil
 	}
-	err := p.store.Append(chunks...)
+	err := p.checkRoom(chunks)
+	if err == nil {
+		err = p.store.Append(chunks...)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.diskError = ""; err != nil {

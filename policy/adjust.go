@@ -119,7 +119,7 @@ func (c *candidate) replan(placement cluster.Placement, leave func(v int, node s
 	r.Placement, r.Holders = placement.Clone(), nil
 	for v, layout := range r.Placement {
 		for i, node := range layout.Tasks {
-			if !layout.Manual && leave(v, node) {
+			if !c.stays(v) && leave(v, node) {
 				layout.Tasks[i] = ""
 			}
 		}

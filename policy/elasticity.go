@@ -147,7 +147,7 @@ func (c *candidate) answerSkew(behind bool) (rebalance *change, notes []Reason) 
 				"one shard gets %.0f%% of its tuples, so one key is the limit and more tasks would not help", part*100))
 			continue
 		}
-		if rebalance != nil || c.layouts[v].Manual || share*float64(s.end-s.first) < 1+2*leastStepGain {
+		if rebalance != nil || c.stays(v) || share*float64(s.end-s.first) < 1+2*leastStepGain {
 			continue
 		}
 		placement := c.layouts.Clone()
@@ -166,7 +166,7 @@ func (c *candidate) rescale(counts []int, rule Rule, cause string) *change {
 	var steps []string
 	for v := range placement {
 		layout, count := &placement[v], c.bound(v, counts[v])
-		if name := c.stages[v].Name; !layout.Manual && count != len(layout.Tasks) {
+		if name := c.stages[v].Name; !c.stays(v) && count != len(layout.Tasks) {
 			steps, figures[name] = append(steps, fmt.Sprintf("%s from %d to %d", name, len(layout.Tasks), count)), float64(count)
 			resize(layout, count, c.shardLoads(v))
 		}

@@ -104,7 +104,7 @@ func (m *model) duplicate(at assignment, effort int) (*model, assignment) {
 	for _, t := range m.criticalPath(now) {
 		s, v := m.tasks[t].stage, m.tasks[t].vertex
 		counts := m.counts()
-		if counts[v]++; s.Shards > 0 || m.layouts[v].Manual || m.bound(v, counts[v]) != counts[v] || effort < 0 {
+		if counts[v]++; s.Shards > 0 || m.stays(v) || m.bound(v, counts[v]) != counts[v] || effort < 0 {
 			continue
 		}
 		wider := m.newModel(counts, m.wary)

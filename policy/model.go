@@ -223,10 +223,13 @@ func (m *model) may(t, h int) bool {
 	return m.tasks[t].stage.pool.has[h]
 }
 
-// release lets running tasks move, except those that the user placed.
+// stays reports whether a running vertex must keep its tasks, their nodes and their shards, whatever its load.
+func (p *planner) stays(v int) bool { return p.Placement[v].Manual || p.Demands[v].Immovable }
+
+// release lets running tasks move, except those that stay.
 func (m *model) release() *model {
 	for t := range m.tasks {
-		m.tasks[t].fixed = m.tasks[t].fixed && m.layouts[m.tasks[t].vertex].Manual
+		m.tasks[t].fixed = m.tasks[t].fixed && m.stays(m.tasks[t].vertex)
 	}
 	return m
 }

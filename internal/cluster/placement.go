@@ -35,6 +35,10 @@ type Demand struct {
 	Tries int
 	// Commits is set for a sink whose output shows only once its epoch has committed.
 	Commits bool
+	// Immovable is set if a move would lose something. Only a failure, a drain or the user then moves or rescales it.
+	Immovable bool `msgpack:",omitempty"`
+	// Requires lists what a node must have among its Abilities to run the vertex.
+	Requires []string `msgpack:",omitempty"`
 }
 
 // Layout is where one vertex runs.

@@ -19,7 +19,9 @@ func Migrate(s Snapshot, d cluster.Demand, layout *cluster.Layout, task int, to 
 		return fmt.Errorf("%s is not a live node; these are: %s", to, strings.Join(names(s.Nodes), ", "))
 	case node.Status == cluster.Draining:
 		return fmt.Errorf("%s is drained; undrain it first", to)
-	case !allows(d, node):
+	case lacks(d, node) != "":
+		return Unable(d, []cluster.Node{node})
+	case !withinPins(d, node):
 		return fmt.Errorf("%s is pinned to %s; change its `node` or `domain` and submit the job again",
 			d.Name, strings.TrimSpace(d.Node+" "+d.Domain))
 	case task < AllTasks || task >= len(layout.Tasks):

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
@@ -29,9 +30,12 @@ func Placed(p cluster.Placement) cluster.Placement {
 // eligible lists the nodes that a vertex may run on.
 func (s Snapshot) eligible(d cluster.Demand) ([]cluster.Node, error) {
 	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(n cluster.Node) bool { return !allows(d, n) })
+	pinned := slices.DeleteFunc(slices.Clone(s.Nodes), func(n cluster.Node) bool { return !withinPins(d, n) })
 	switch {
 	case len(nodes) > 0:
 		return s.preferred(nodes), nil
+	case len(pinned) > 0:
+		return nil, Unable(d, pinned)
 	case d.Node != "" && d.Domain != "":
 		return nil, fmt.Errorf("%s needs node %s to be alive and in domain %s", d.Name, d.Node, d.Domain)
 	case d.Node != "":
@@ -42,7 +46,41 @@ func (s Snapshot) eligible(d cluster.Demand) ([]cluster.Node, error) {
 	return nil, fmt.Errorf("%s needs a live node", d.Name)
 }
 
-func allows(d cluster.Demand, n cluster.Node) bool {
+func allows(d cluster.Demand, n cluster.Node) bool { return withinPins(d, n) && lacks(d, n) == "" }
+
+// lacks is the first ability that a vertex requires and a node does not have, if there is one.
+func lacks(d cluster.Demand, n cluster.Node) string {
+	for _, ability := range d.Requires {
+		if !slices.Contains(n.Abilities, ability) {
+			return ability
+		}
+	}
+	return ""
+}
+
+// Unable says which abilities keep a vertex off each of some nodes. It is nil if one of them has all that it requires.
+func Unable(d cluster.Demand, nodes []cluster.Node) error {
+	without := map[string][]string{}
+	for _, n := range nodes {
+		ability := lacks(d, n)
+		if ability == "" {
+			return nil
+		}
+		without[ability] = append(without[ability], n.Name)
+	}
+	var needs []string
+	for _, ability := range d.Requires {
+		if without[ability] != nil {
+			needs = append(needs, fmt.Sprintf("%s, which is missing on %s", ability, strings.Join(without[ability], ", ")))
+		}
+	}
+	if needs == nil {
+		return nil
+	}
+	return fmt.Errorf("%s needs %s", d.Name, strings.Join(needs, "; and "))
+}
+
+func withinPins(d cluster.Demand, n cluster.Node) bool {
 	return (d.Node == "" || d.Node == n.Name) && (d.Domain == "" || d.Domain == n.Domain)
 }
 

@@ -129,8 +129,8 @@ type planner struct {
 }
 
 type poolKey struct {
-	node, domain string
-	wary         bool
+	node, domain, abilities string
+	wary                    bool
 }
 
 func newPlanner(r Request) (*planner, error) {
@@ -160,7 +160,7 @@ func newPlanner(r Request) (*planner, error) {
 }
 
 func (p *planner) poolOf(v int, wary bool) *pool {
-	key := poolKey{p.Demands[v].Node, p.Demands[v].Domain, wary}
+	key := poolKey{p.Demands[v].Node, p.Demands[v].Domain, strings.Join(p.Demands[v].Requires, "\n"), wary}
 	if p.pools[key] == nil {
 		p.pools[key] = p.pool(p.Demands[v], wary)
 	}

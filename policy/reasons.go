@@ -18,6 +18,7 @@ type Rule string
 const (
 	Parallelism  Rule = "parallelism"
 	Pinned       Rule = "pin"
+	Ability      Rule = "ability"
 	Stays        Rule = "stays"
 	HoldsShards  Rule = "holds-shards"
 	NodeUnfit    Rule = "node-unfit"
@@ -262,14 +263,14 @@ func (m *model) farthestPins() (cause []string) {
 
 // refusals counts, for each vertex, the nodes that it could not have used, by the first rule that closes each.
 func (c *candidate) refusals() (refusals []Refusal) {
-	rules := []Rule{Pinned, Avoided, Failing, CPU, Memory}
+	rules := []Rule{Pinned, Ability, Avoided, Failing, CPU, Memory}
 	for v := range c.stages {
 		s, counts, fit := &c.stages[v], make([]int, len(rules)), c.poolOf(v, false)
 		wary := c.poolOf(v, c.Goals.Policy == Auto || c.Goals.Policy == FTDG)
 		task := &c.tasks[s.first]
 		for h := range c.hosts {
 			host := &c.hosts[h]
-			closed := []bool{!allows(s.Demand, host.Node), !fit.has[h], !wary.has[h],
+			closed := []bool{!withinPins(s.Demand, host.Node), lacks(s.Demand, host.Node) != "", !fit.has[h], !wary.has[h],
 				!c.flatOut && task.cpu > host.room*host.speed, task.memory > host.memory-host.memoryUsed}
 			if i := slices.Index(closed, true); i >= 0 {
 				counts[i]++

@@ -77,7 +77,7 @@ func runInMemory(
 		return err
 	}
 	run := engine.Start(engine.Config{
-		Graph: graph, Placement: plan.Placement, Node: node.Name, Host: host, Started: time.Now(),
+		Job: o.Job.Name, Graph: graph, Placement: plan.Placement, Node: node.Name, Host: host, Started: time.Now(),
 		Cores: engine.NewCores(node.Cores), Rejected: o.Reject,
 	})
 	defer run.Stop()

@@ -75,6 +75,9 @@ func (p *part) stopRuns(except []protocol.Run) {
 		}
 		if r.Run != nil {
 			r.stopped()
+			if committed := p.member.Job.Committed; committed.Attempt == r.attempt {
+				r.Commit(committed) // for its sources to acknowledge
+			}
 			r.Stop()
 			if r.attempt == p.member.Job.Attempt {
 				p.runs.flows = cluster.SumFlows(p.runs.flows, r.Status().Flows)
@@ -110,7 +113,7 @@ func (p *part) startRun(plan protocol.Run) *run {
 		return r
 	}
 	config := engine.Config{
-		Graph: graph, Placement: plan.Placement, Node: n.Name, Host: n.Host, Started: j.Started, Cores: n.cores,
+		Job: j.Name, Graph: graph, Placement: plan.Placement, Node: n.Name, Host: n.Host, Started: j.Started, Cores: n.cores,
 		Keeper: r, UncommittedLimit: n.UncommittedLimit, Changed: p.duties.Ring, Rejected: n.Rejected,
 	}
 	if r.moving = plan.Generation != j.Run.Generation; r.moving {

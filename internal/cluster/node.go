@@ -19,6 +19,8 @@ type Node struct {
 	Addr, API string
 	Domain    string
 	Labels    map[string]string
+	// Abilities names what only some agents can run: subprocesses, and the types that they were built with.
+	Abilities []string
 	Cores     int
 	// Boot is drawn anew each time the agent starts.
 	Boot    uint64

@@ -30,6 +30,8 @@ type Use struct {
 	Needs tuple.Needs
 	// Ordered is set if a later vertex depends on the order of the whole input, which then is one split.
 	Ordered bool
+	// Tries is how often a tuple that itself causes a failure is tried before it is rejected.
+	Tries int
 }
 
 // SourceConfig is a source's keys, in the manner of operator.Config. Bind does no I/O.
@@ -51,6 +53,15 @@ type Host struct {
 	Stdout io.Writer
 }
 
+// Identity tells another system who a source or a sink is.
+type Identity struct {
+	Job, Vertex string
+	// ID is 32 hexadecimal digits that name the vertex's state in this incarnation of the job. Moves, recoveries and
+	// renames keep it. A job that starts from a savepoint may get another, so whoever keys a marker by it keeps
+	// the first one in its shard.
+	ID string
+}
+
 // SourcePlan is a source that is ready to be opened, once for each task.
 type SourcePlan struct {
 	Out tuple.Stream
@@ -65,8 +76,9 @@ type SourcePlan struct {
 	Open   func(SourceEnv) (Source, error)
 }
 
-// SourceEnv is what the engine gives a source's task. Only Wake may be used from another goroutine.
+// SourceEnv is what the engine gives a source's task. Only Wake and Waiting may be used from another goroutine.
 type SourceEnv struct {
+	Identity
 	Context context.Context
 	Host    Host
 	// Shards has a place for each shard; those that other tasks own, or that have ended, are nil.
@@ -78,6 +90,11 @@ type SourceEnv struct {
 	Reject func(tuple.Reject)
 	// Wake has the engine call Read soon.
 	Wake func()
+	// Waiting says why the source cannot read at present; nil says that it can again.
+	Waiting func(cause error)
+	// Epochs is unset in a run that keeps no state. An Acknowledger then hears of no barrier and no commit, and
+	// acknowledges what it has emitted.
+	Epochs bool
 }
 
 // Source is one running task of a source.
@@ -89,6 +106,15 @@ type Source interface {
 	Close() error
 }
 
+// Acknowledger is a source that tells its input what has committed. Neither call may wait.
+type Acknowledger interface {
+	// Sealed follows Save: all that was emitted so far belongs to this epoch or an earlier one.
+	Sealed(epoch uint64)
+	// Committed says that every sealed epoch up to this one will never be undone. It may repeat, or name an epoch
+	// from before Open. What it has not covered by Close may or may not have committed.
+	Committed(epoch uint64)
+}
+
 // Progress is a source's position after a Read.
 type Progress struct {
 	// Watermark is the least of the splits that hold time back: tuple.StartOfTime if that is unknown or EventTime
@@ -98,6 +124,8 @@ type Progress struct {
 	Idle bool
 	// Next is when to call Read again, unless Wake comes first. Zero is at once.
 	Next time.Time
+	// Backlog is how many tuples are due or available, and unread. It is 0 if that is unknown.
+	Backlog int64
 }
 
 // SinkPlan is a sink that is ready to be opened, once for each task.
@@ -113,6 +141,7 @@ type SinkPlan struct {
 
 // SinkEnv is what the engine gives a sink's task.
 type SinkEnv struct {
+	Identity
 	// Context ends when the task is told to stop; whatever blocks must then return.
 	Context context.Context
 	Host    Host

@@ -2,10 +2,14 @@ package engine
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
 
+	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -65,7 +69,28 @@ func (e *endpoint) close() error {
 	if e.Closer == nil {
 		return nil
 	}
+	// A source that has moved away learns only here that its last epoch committed.
+	l := e.task.Load().loop
+	if committed := *l.owner.committed.Load(); committed.Attempt == l.cut.Attempt {
+		e.acknowledge(committed.Epoch)
+	}
 	return e.Close()
 }
 
 func (e *endpoint) reject(r tuple.Reject) { e.task.Load().reject(r) }
+
+func (e *endpoint) waiting(cause error) {
+	e.task.Load().loop.announce(func(m *milestones) { m.waiting = cause })
+}
+
+func (e *endpoint) acknowledge(epoch uint64) {
+	if source, listens := e.Closer.(connector.Acknowledger); listens {
+		source.Committed(epoch)
+	}
+}
+
+func (t *task) identity() connector.Identity {
+	run := t.loop.owner
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %d", run.Job, run.Started.UnixNano(), t.layout.State))
+	return connector.Identity{Job: run.Job, Vertex: t.vertex.Name, ID: hex.EncodeToString(sum[:16])}
+}

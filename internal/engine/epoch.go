@@ -78,6 +78,9 @@ func (l *loop) noticeCommit() {
 			shard.Commit(point)
 			l.untidy = append(l.untidy, shard)
 		}
+		if t.endpoint != nil {
+			t.endpoint.acknowledge(point.Epoch)
+		}
 		if t.sink != nil {
 			before := l.meter.charge(&t.meter.busy)
 			t.sink.publish(point.Epoch)

@@ -15,6 +15,7 @@ import (
 
 // Config describes one run of a job, on one node.
 type Config struct {
+	Job       string
 	Graph     *Graph
 	Placement cluster.Placement
 	Node      string

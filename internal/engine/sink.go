@@ -51,7 +51,7 @@ func (t *task) openSink() error {
 	if e.Closer == nil {
 		sink, err := t.vertex.Sink.Open(connector.SinkEnv{
 			Context: e.ctx, Host: run.Host, Started: run.Started, Shard: d.shard, Reject: e.reject,
-			Waiting: func(cause error) { e.task.Load().loop.announce(func(m *milestones) { m.waiting = cause }) },
+			Identity: t.identity(), Waiting: e.waiting,
 		})
 		if err != nil {
 			return err

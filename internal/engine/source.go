@@ -50,6 +50,7 @@ func (t *task) openSource() error {
 	run := t.loop.owner
 	r.source, err = t.vertex.Source.Open(connector.SourceEnv{
 		Context: e.ctx, Host: run.Host, Shards: unread, Started: run.Started, Reject: e.reject,
+		Identity: t.identity(), Waiting: e.waiting, Epochs: run.Keeper != nil,
 		Emit: func(b *tuple.Batch) { e.task.Load().loop.source.emit(b) },
 		Wake: func() { e.task.Load().loop.source.wake() },
 	})
@@ -132,6 +133,9 @@ func (r *reading) startBarrier(b barrier) {
 	head.advance(r.watermark)
 	if r.source != nil {
 		r.source.Save()
+	}
+	if source, listens := r.source.(connector.Acknowledger); listens {
+		source.Sealed(b.point.Epoch)
 	}
 	if r.watermark == tuple.EndOfTime {
 		for _, shard := range head.ownShards {

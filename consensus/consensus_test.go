@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -271,4 +272,21 @@ func BenchmarkFailover(b *testing.B) {
 		l.agree(l.leader().State().Text, "a1 a2 a3")
 		b.StartTimer()
 	}
+}
+
+func TestClosingEndsTheCommandsInFlight(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	l := newLab(t, 1)
+	l.start("a1")
+	leader := l.leader()
+	var writers sync.WaitGroup
+	for range 200 {
+		writers.Go(func() {
+			for leader.Apply(t.Context(), "x") == nil {
+			}
+		})
+	}
+	l.eventually("commands are applied", func() bool { return leader.replica.Load().raft.AppliedIndex() > 400 })
+	l.kill("a1")
+	writers.Wait()
 }

@@ -217,7 +217,7 @@ func (n *Node) await(ctx context.Context, ask func(*raft.Raft) raft.Future) erro
 	for ctx.Err() == nil {
 		r := n.replica.Load()
 		outcome := make(chan error, 1)
-		go func() { outcome <- ask(r.raft).Error() }()
+		go func() { outcome <- r.outcome(ask(r.raft)) }()
 		select {
 		case err := <-outcome:
 			switch {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,8 @@ type replica struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	detach context.CancelFunc
+	// stopped is closed once Raft is told to shut down.
+	stopped chan struct{}
 }
 
 func raftConfig(name string, log *slog.Logger) *raft.Config {
@@ -57,7 +60,7 @@ func openReplica(n *Node, fsm raft.FSM) (*replica, error) {
 		detach()
 		return nil, err
 	}
-	r := &replica{node: n, store: s, detach: detach}
+	r := &replica{node: n, store: s, detach: detach, stopped: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(n.ctx)
 	r.watch.wake = make(chan struct{}, 1)
 	r.peers = &peers{replica: r, links: map[string]*link{}}
@@ -122,10 +125,20 @@ func (r *replica) run(mayFound bool) {
 	r.transport.Close()
 	r.detach()
 	stopped := r.raft.Shutdown()
+	close(r.stopped)
 	running.Wait()
 	if err := errors.Join(stopped.Error(), r.store.Close()); err != nil {
 		r.node.log.Warn("closing the Raft log", "error", err)
 	}
+}
+
+// outcome waits for a future. Raft never answers those that are queued for its log or its state machine when it shuts
+// down. They can be told of that through an exported field, but their types are not exported.
+func (r *replica) outcome(future raft.Future) error {
+	if v := reflect.ValueOf(future); v.Kind() == reflect.Pointer {
+		v.Elem().FieldByName("ShutdownCh").Set(reflect.ValueOf(r.stopped))
+	}
+	return future.Error()
 }
 
 // servers returns the newest configuration, committed or not.

@@ -84,7 +84,7 @@ type Config struct {
 type API struct {
 	config Config
 	huma   huma.API
-	mux    *http.ServeMux
+	mux    *routes
 	relay  *http.Transport
 }
 
@@ -98,7 +98,7 @@ func New(config Config) *API {
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
 		"token": {Type: "http", Scheme: "bearer", Description: "From `thalweg token`, with the role read or admin."},
 	}
-	a := &API{config: config, mux: http.NewServeMux(), relay: newRelay(config.Dial)}
+	a := &API{config: config, mux: new(routes), relay: newRelay(config.Dial)}
 	a.huma = humago.New(a.mux, settings)
 	a.declareHealth()
 	a.declareJobs()

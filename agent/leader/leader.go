@@ -71,6 +71,7 @@ type term struct {
 	busy  sync.WaitGroup
 	// measured has a lock of its own.
 	measured monitor.View
+	traces   traces
 
 	mu      sync.Mutex
 	peers   map[string]*peer
@@ -100,6 +101,7 @@ func (l *Leader) Run(ctx context.Context) {
 	l.term.Store(t)
 	for l.members.Wait(ctx, time.Second) {
 		t.survey()
+		t.traces.record(&t.measured, l.Log.State().Jobs, time.Now())
 	}
 	l.term.CompareAndSwap(t, nil)
 	t.busy.Wait()

@@ -73,10 +73,14 @@ func (s *station) open(address string) (err error) {
 	return nil
 }
 
-// startNetwork starts a cluster whose packets take delay to get from one agent to another.
-func startNetwork(t *testing.T, delay time.Duration, nodes []lab.NodeConfig, flags ...string) (*rig, *network) {
+// enter is what goes before a command to run it at the station.
+func (s *station) enter() []string {
+	return []string{"nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), s.namespace.Fd())}
+}
+
+func newNetwork(t *testing.T, hosts int, delay time.Duration) *network {
 	t.Helper()
-	n := &network{stations: make([]station, len(nodes)+1), delay: delay}
+	n := &network{stations: make([]station, hosts+1), delay: delay}
 	n.heal()
 	for i := range n.stations {
 		s := &n.stations[i]
@@ -85,13 +89,19 @@ func startNetwork(t *testing.T, delay time.Duration, nodes []lab.NodeConfig, fla
 			s.namespace.Close()
 		})
 		must(t, onOwnThread(func() error { return s.open(address(i)) }))
-		if i < len(nodes) {
-			nodes[i].Host = address(i)
-			nodes[i].Prefix = []string{"nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), s.namespace.Fd())}
-		}
 	}
 	for i := range n.stations {
 		go n.forward(i)
+	}
+	return n
+}
+
+// startNetwork starts a cluster whose packets take delay to get from one agent to another.
+func startNetwork(t *testing.T, delay time.Duration, nodes []lab.NodeConfig, flags ...string) (*rig, *network) {
+	t.Helper()
+	n := newNetwork(t, len(nodes), delay)
+	for i := range nodes {
+		nodes[i].Host, nodes[i].Prefix = address(i), n.stations[i].enter()
 	}
 	return startRig(t, nodes, flags...), n
 }

@@ -41,14 +41,14 @@ func onlyMatch(t *testing.T, pattern string) string {
 
 // The builds would starve the clusters of other tests, so this one does not run beside them.
 func TestInstalling(t *testing.T) {
-	dist, unpacked, installed := t.TempDir(), t.TempDir(), t.TempDir()
+	dist, unpacked, bin := t.TempDir(), t.TempDir(), t.TempDir()
 	program(t, "..", "env", "DIST="+dist, "deploy/package.sh", "linux/"+runtime.GOARCH)
 	deb := onlyMatch(t, dist+"/*.deb")
 	program(t, dist, "sha256sum", "--check", "SHA256SUMS")
 	requireMention(t, program(t, dist, "rpm", "--query", "--list", onlyMatch(t, dist+"/*.rpm")), "/usr/bin/thalweg", "thalweg.service")
 	requireMention(t, program(t, dist, "tar", "-tf", onlyMatch(t, dist+"/*.tar.gz")), "thalweg\n", "examples/wordcount.yaml")
 	program(t, unpacked, "dpkg-deb", "--extract", deb, ".")
-	installFromClone(t, installed)
+	clone := cloneTree(t)
 
 	t.Run("Unit", func(t *testing.T) {
 		unit := readFile(t, unpacked+"/usr/lib/systemd/system/thalweg.service")
@@ -60,7 +60,16 @@ func TestInstalling(t *testing.T) {
 		program(t, unpacked, "systemd-analyze", "security", "--offline=true", "--threshold=20", "./thalweg.service")
 	})
 	t.Run("Provisioning", func(t *testing.T) { testProvisioning(t, deb, unpacked+"/usr/bin/thalweg") })
-	for origin, binary := range map[string]string{"Package": unpacked + "/usr/bin/thalweg", "Clone": installed + "/thalweg"} {
+	// With these flags, Go reuses what it compiled for the package.
+	env := []string{"CGO_ENABLED=0", "GOFLAGS=-trimpath", "GOBIN=" + bin, "PATH=" + bin + ":" + os.Getenv("PATH")}
+	program(t, clone, slices.Concat([]string{"env"}, env, []string{"go", "install", "./cmd/thalweg"})...)
+	must(t, os.Rename(bin+"/thalweg", dist+"/thalweg"))
+
+	t.Run("Readme", func(t *testing.T) {
+		t.Parallel()
+		follow(t, "../README.md", clone, env...)
+	})
+	for origin, binary := range map[string]string{"Package": unpacked + "/usr/bin/thalweg", "Clone": dist + "/thalweg"} {
 		t.Run("DemoFrom"+origin, func(t *testing.T) {
 			t.Parallel()
 			requireMention(t, program(t, t.TempDir(), binary, "demo"), "http://127.0.0.1:")
@@ -68,8 +77,8 @@ func TestInstalling(t *testing.T) {
 	}
 }
 
-// installFromClone commits this tree, which need not be a repository, to a new one, and installs from a clone of that.
-func installFromClone(t *testing.T, bin string) {
+// cloneTree commits this tree, which need not be a repository, to a new one, and returns a clone of that.
+func cloneTree(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	program(t, dir, "git", "init", "--bare", "origin.git")
@@ -77,8 +86,7 @@ func installFromClone(t *testing.T, bin string) {
 	program(t, "..", append(git, "add", "--all")...)
 	program(t, "..", append(git, "commit", "--no-gpg-sign", "--message", "The tree under test")...)
 	program(t, dir, "git", "clone", "file://"+dir+"/origin.git", "clone")
-	// With -trimpath, Go reuses what it compiled for the package.
-	program(t, dir+"/clone", "env", "CGO_ENABLED=0", "GOBIN="+bin, "go", "install", "-trimpath", "./cmd/thalweg")
+	return dir + "/clone"
 }
 
 func testProvisioning(t *testing.T, deb, binary string) {

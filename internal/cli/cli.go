@@ -86,6 +86,8 @@ func (c *cli) root() *cobra.Command {
 	group("Moving work", c.migrate(), c.scale(), c.rebalance(), c.release())
 	group("Nodes", c.nodes(), c.drain(), c.undrain(), c.forget())
 	root.AddCommand(c.version())
+	addExamples(root)
+	c.addCompletions(root)
 	return root
 }
 

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// examples holds each command's examples, as what follows its name.
+var examples = map[string][]string{
+	"run":       {"examples/wordcount.yaml", "clicks.yaml --data-dir state"},
+	"validate":  {"clicks.yaml"},
+	"graph":     {"clicks.yaml", "clicks.yaml --format mermaid"},
+	"plan":      {"clicks.yaml", "clicks.yaml --cluster examples/clusters/three-regions.yaml --policy all"},
+	"simulate":  {"examples/scenarios/day.yaml --plots plots"},
+	"dev":       {"--nodes 3", "--nodes 6 --domains 3 --rtt 40ms --bandwidth 100Mbit"},
+	"keygen":    {"> cluster.key"},
+	"token":     {"--key-file cluster.key --role read --ttl 24h"},
+	"agent":     {"--data-dir data --key-file cluster.key --expect 3 --join host1:7421,host2:7421,host3:7421", "--config agent.yaml"},
+	"recover":   {"--data-dir /var/lib/thalweg"},
+	"submit":    {"clicks.yaml", "clicks.yaml --dry-run", "clicks.yaml --from s3://bucket/clicks-1"},
+	"jobs":      {"--json"},
+	"status":    {"clicks"},
+	"wait":      {"clicks --timeout 10m"},
+	"pause":     {"clicks"},
+	"resume":    {"clicks"},
+	"stop":      {"clicks"},
+	"delete":    {"clicks"},
+	"savepoint": {"clicks s3://bucket/clicks-1", "clicks /srv/thalweg/clicks-1"},
+	"rejects":   {"clicks"},
+	"events":    {"clicks"},
+	"migrate":   {"clicks counts --to n2", "clicks counts/0 --to n3"},
+	"scale":     {"clicks counts 4"},
+	"rebalance": {"clicks counts"},
+	"release":   {"clicks counts"},
+	"nodes":     {"--addr https://host1:7420"},
+	"drain":     {"n2"},
+	"undrain":   {"n2"},
+	"forget":    {"n2"},
+	"version":   {"--json"},
+	"top":       {"--json"},
+	"explain":   {"clicks"},
+	"tap":       {"clicks counts"},
+	"test":      {"examples/revenue.yaml"},
+	"schema":    {"> job.schema.json"},
+}
+
+func addExamples(root *cobra.Command) {
+	for _, command := range root.Commands() {
+		for _, arguments := range examples[command.Name()] {
+			command.Example += "\n  " + command.CommandPath() + " " + arguments
+		}
+		command.Example = strings.TrimPrefix(command.Example, "\n")
+	}
+}

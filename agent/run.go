@@ -57,7 +57,7 @@ func RunJob(ctx context.Context, o RunOptions) (RunResult, error) {
 		result.Finite = result.Finite && (v.Source == nil || v.Source.Out.Finite)
 	}
 	node := cluster.Node{Name: localNode, Cores: runtime.GOMAXPROCS(0), Status: cluster.Alive}
-	host := connector.Host{Files: connector.AllowAll(), Stdin: o.Stdin, Stdout: o.Stdout}
+	host := connector.Host{AllowExec: true, Files: connector.AllowAll(), Stdin: o.Stdin, Stdout: o.Stdout}
 	if o.DataDir != "" {
 		err = runWithEpochs(ctx, o, node, host, &result)
 	} else {

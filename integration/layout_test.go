@@ -11,9 +11,9 @@ const module = "github.com/thalweg-io/thalweg/"
 
 // layers is the table of docs/architecture.md: a package may import only those of its own entry or of a later one.
 var layers = []string{
-	"bench", "integration", "cmd", "internal/cli", "agent", "internal/client", "internal/simulate", "consensus",
+	"bench", "integration", "examples", "cmd", "sdk", "internal/cli", "agent", "internal/client", "internal/simulate", "consensus",
 	"monitor", "migrate", "policy", "internal/compile", "internal/engine", "internal/connector", "internal/operator",
-	"internal/format", "internal/expr", "internal/state", "internal/transport", "internal/cluster", "internal/job",
+	"internal/format", "internal/expr", "internal/state", "internal/transport", "sdk/operator", "internal/cluster", "internal/job",
 	"internal/tuple", "internal/durable",
 }
 
@@ -23,6 +23,10 @@ var soleImporters = map[string]string{
 }
 
 func layerOf(path string) int {
+	// sdk/operator lies far below the folder that holds it.
+	if exact := slices.Index(layers, path); exact >= 0 {
+		return exact
+	}
 	return slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(path+"/", layer+"/") })
 }
 

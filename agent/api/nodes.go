@@ -65,7 +65,7 @@ func (a *API) roster() []client.Node {
 		nodes[i] = client.Node{
 			Name: m.Name, Domain: m.Domain, Status: string(m.Status), Version: m.Version, Labels: m.Labels,
 			Leader: leading && m.Name == a.config.Name, Voter: slices.Contains(voters, m.Name),
-			Cores: m.Cores, Addr: m.Addr, API: m.API,
+			Abilities: peer.Abilities, Cores: m.Cores, Addr: m.Addr, API: m.API,
 		}
 	}
 	return nodes

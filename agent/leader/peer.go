@@ -61,7 +61,7 @@ func (t *term) followMembers() {
 				p.redial.Ring()
 			}
 			// Heartbeats know of a restart before gossip does.
-			node.Boot = p.Boot
+			node.Boot, node.Abilities = p.Boot, p.Abilities
 			p.Node = node
 			continue
 		}
@@ -270,6 +270,9 @@ func (t *term) hear(name string, p *peer, answer migrate.Answer) {
 	if took := time.Since(sent); p.Health != protocol.Down || p.slowest == 0 {
 		p.slowest = max(p.slowest-p.slowest/100, took)
 	}
+	if answer.Abilities != nil || p.Boot != answer.Boot {
+		p.Abilities = answer.Abilities
+	}
 	p.Answered, p.Boot, p.unanswered = sent, answer.Boot, time.Time{}
 	if p.sent.After(sent) {
 		p.unanswered = time.Now()
@@ -280,7 +283,10 @@ func (t *term) hear(name string, p *peer, answer migrate.Answer) {
 }
 
 // PeerStatus is what heartbeats say of a node.
-type PeerStatus struct{ Up bool }
+type PeerStatus struct {
+	Up        bool
+	Abilities []string
+}
 
 // Peers returns the status of each node that the leader has heard from or given up on.
 func (l *Leader) Peers() map[string]PeerStatus {
@@ -290,7 +296,7 @@ func (l *Leader) Peers() map[string]PeerStatus {
 		defer t.mu.Unlock()
 		for name, p := range t.peers {
 			if p.Health != protocol.Unknown {
-				statuses[name] = PeerStatus{p.Health == protocol.Up}
+				statuses[name] = PeerStatus{p.Health == protocol.Up, p.Abilities}
 			}
 		}
 	}

@@ -76,7 +76,7 @@ func (l *Leader) check(program protocol.Program) error {
 			return fmt.Errorf("savepoints: %w", err)
 		}
 	}
-	return nil
+	return l.checkAbilities(program)
 }
 
 func (t *term) create(ctx context.Context, s Submission, program protocol.Program) (Receipt, error) {

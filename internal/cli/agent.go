@@ -49,6 +49,7 @@ func (f *agentFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Domain, "domain", "default", "the `NAME` of this node's region, zone or site")
 	flags.StringSliceVar(&f.labels, "label", nil, "a `KEY=VALUE` that describes this node; repeat for more")
 	flags.StringSliceVar(&f.allowPaths, "allow-path", nil, "a `DIR` in which jobs may read and write; repeat for more")
+	flags.BoolVar(&f.AllowExec, "allow-exec", false, "let jobs start programs, with all the rights of this agent's user")
 	flags.IntVar(&f.Cores, "cores", 0, "let `N` tasks compute at once (default: the host's or cgroup's cores)")
 	flags.Var((*byteSize)(&f.MemoryLimit), "memory", "the limit for state (default: 70% of the host's or cgroup's memory)")
 	f.UncommittedLimit = agent.DefaultUncommittedLimit

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -64,6 +65,9 @@ func load(path string, setting connector.Setting) (result checked, err error) {
 	}
 	file, err := job.Parse(text, os.LookupEnv)
 	if err != nil {
+		return result, err
+	}
+	if err := file.Attach(filepath.Dir(path)); err != nil {
 		return result, err
 	}
 	result.job = file.Job

@@ -18,7 +18,7 @@ func (c *cli) submit() *cobra.Command {
 	var s client.Submission
 	cmd := c.command("submit JOB", "Start a job on the cluster, or update the one of that name",
 		func(cmd *cobra.Command, args []string) error {
-			file, err := load(args[0], connector.Cluster)
+			file, err := c.loadForCluster(cmd.Context(), args[0], connector.Cluster)
 			if err != nil {
 				return err
 			}

@@ -32,6 +32,9 @@ func (c *cli) plan() *cobra.Command {
 			return usage("there is no policy %q; %s", chosen, job.Suggest(chosen, choices))
 		}
 		file, err := load(args[0], connector.Anywhere)
+		if err != nil && clusterFile == "" {
+			file, err = c.loadForCluster(cmd.Context(), args[0], connector.Anywhere)
+		}
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,8 @@ type Node struct {
 	API     string            `json:"api"`
 	Labels  map[string]string `json:"labels,omitempty"`
 
+	Abilities []string `json:"abilities,omitempty" doc:"--allow-exec, and the custom types that it was built with."`
+
 	FailuresPerDay float64 `json:"failures_per_day" doc:"As the agent that was asked estimates it."`
 	DiskFree       int64   `json:"disk_free_bytes" doc:"In the data folder."`
 	Links          []Link  `json:"links,omitempty"`

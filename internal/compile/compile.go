@@ -79,5 +79,7 @@ func (c *compilation) run(j *job.Job) *engine.Graph {
 	if len(c.problems) > 0 {
 		return nil
 	}
-	return c.graph()
+	graph := c.graph()
+	c.constrain(j, graph)
+	return graph
 }

@@ -46,11 +46,20 @@ func operatorType[C operator.Config]() reflect.Type      { return reflect.TypeFo
 func sinkType[C connector.SinkConfig]() reflect.Type     { return reflect.TypeFor[C]().Elem() }
 
 // Types names the types that a vertex of the given role may have, sorted.
-func Types(role job.Role) []string { return slices.Sorted(maps.Keys(types[role])) }
+func Types(role job.Role) []string {
+	return slices.Sorted(slices.Values(slices.AppendSeq(customTypes(role), maps.Keys(types[role]))))
+}
 
-func (v *vertex) configure() error {
+func (v *vertex) configure() (err error) {
+	if custom := customs[typeAbility(v.Role, v.Type)]; custom != nil {
+		v.config, err = custom(v.Vertex)
+		return err
+	}
 	if t, known := types[v.Role][v.Type]; known {
 		v.config = reflect.New(t).Interface()
+		if config, ships := v.config.(interface{ Attach([]job.Attachment) }); ships {
+			config.Attach(v.Attachments)
+		}
 		return v.Decode(v.config)
 	}
 	fix := job.Suggest(v.Type, Types(v.Role))

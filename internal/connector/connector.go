@@ -51,6 +51,8 @@ type Host struct {
 	Files  Files
 	Stdin  io.Reader
 	Stdout io.Writer
+	// AllowExec lets jobs start programs.
+	AllowExec bool
 }
 
 // Identity tells another system who a source or a sink is.
@@ -73,14 +75,18 @@ type SourcePlan struct {
 	Signature string
 	// Caveat, if any, says how the source falls short of exactly-once.
 	Caveat string
-	Open   func(SourceEnv) (Source, error)
+	// Immovable sources hold state outside their shards.
+	Immovable bool
+	Open      func(SourceEnv) (Source, error)
 }
 
 // SourceEnv is what the engine gives a source's task. Only Wake and Waiting may be used from another goroutine.
 type SourceEnv struct {
 	Identity
-	Context context.Context
-	Host    Host
+	// Task counts from 0, and Tasks is how many the vertex had when this one opened.
+	Task, Tasks int
+	Context     context.Context
+	Host        Host
 	// Shards has a place for each shard; those that other tasks own, or that have ended, are nil.
 	Shards []*state.Shard
 	// Started is when the job was first started. It is the same for every task and attempt.

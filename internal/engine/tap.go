@@ -1,0 +1,6 @@
+package engine
+
+// Taps holds the taps on a job.
+type Taps struct{}
+
+type replaying struct{}

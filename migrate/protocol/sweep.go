@@ -1,0 +1,4 @@
+package protocol
+
+// Sweep is a replay or a purge of rejects.
+type Sweep struct{}

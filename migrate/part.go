@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/engine"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/state/store"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
@@ -33,6 +34,7 @@ type part struct {
 	store *store.Store
 
 	runs     runs
+	taps     engine.Taps
 	replicas map[cluster.ShardID]*replica
 	// switched is the newest Switch barrier heard of, and switchedAt when that was.
 	switched   cluster.Point

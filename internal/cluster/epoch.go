@@ -26,6 +26,10 @@ const (
 	Halt
 	// Switch is the last of a run: each task ends with it, and leaves its shards to the next run.
 	Switch
+	// Replay ends an epoch in which the kept rejects are fed to their vertices again.
+	Replay
+	// Purge ends an epoch in which the kept rejects are deleted.
+	Purge
 )
 
 // Flow counts a vertex's tuples.

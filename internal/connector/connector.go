@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -67,6 +68,8 @@ type Identity struct {
 // SourcePlan is a source that is ready to be opened, once for each task.
 type SourcePlan struct {
 	Out tuple.Stream
+	// Layout, if it alone makes Out of a record, lets rejects from its decoders' RejectOf be replayed.
+	Layout *format.Layout
 	// Shards is the fixed number of shards that the splits are dealt to, and so the most tasks that have work.
 	Shards int
 	// Serial sources gain nothing from a second task, so they get one unless the job asks for more.

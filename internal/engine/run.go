@@ -32,6 +32,12 @@ type Config struct {
 	Changed func()
 	// Rejected, if set, is shown each reject that no vertex consumes.
 	Rejected func(Reject)
+	// KeptRejects reads the shard of RejectsVertex as it was committed before a Replay barrier.
+	KeptRejects func(ctx context.Context, barrier cluster.Point) (*state.Shard, error)
+	// ReplayFirst holds the sources until the first barrier, so that a replay comes before any new input.
+	ReplayFirst bool
+	// Taps, if set, samples the tasks' tuples.
+	Taps *Taps
 	// BatchRows, if set, caps what a source reads at a time.
 	BatchRows int
 }
@@ -59,6 +65,7 @@ type Run struct {
 	committed atomic.Pointer[cluster.Point]
 	inputEnds atomic.Bool
 	pressure  pressure
+	replaying replaying
 	meter     runMeter
 
 	mu      sync.Mutex

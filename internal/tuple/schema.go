@@ -17,6 +17,8 @@ const (
 	// Record is the whole tuple as one JSON object, for inputs whose fields are known only once they are read.
 	// A sink writes its members in order, with the Written columns replacing or following them.
 	Record = "\x00record"
+	// Replay carries a reject's member of that name to the job's store.
+	Replay = "\x00replay"
 )
 
 // IsHidden reports whether a column is the engine's and not the user's.
@@ -91,6 +93,8 @@ type Reject struct {
 	Origin string
 	Line   int64
 	Raw    []byte
+	// Replay is what package format needs to make the tuple again. Without it, the reject cannot be replayed.
+	Replay []byte
 }
 
 // RejectSchema is the layout of a stream of rejects.

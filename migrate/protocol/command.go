@@ -8,7 +8,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
-// Command is one change to the replicated state. Exactly one of its pointers, or one of Goal and Delete, is set.
+// Command is one change to the replicated state. Exactly one of its pointers, or one of Goal, Delete and Discard, is set.
 type Command struct {
 	Job string
 	// Base is the version of the record that the command was decided on. On any other it is refused.
@@ -30,6 +30,9 @@ type Command struct {
 	Export  *Export  `msgpack:",omitempty"`
 	Report  *Outcome `msgpack:",omitempty"`
 	Drain   *Drain   `msgpack:",omitempty"`
+	Sweep   *Sweep   `msgpack:",omitempty"`
+	// Discard carries a purge out on a job that has no tasks.
+	Discard bool `msgpack:",omitempty"`
 }
 
 // Revise gives a job that has no tasks another program, and has it run.

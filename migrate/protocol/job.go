@@ -67,6 +67,7 @@ type Job struct {
 	// Recopies counts the changes of copies between commits. After one, a node may have deleted the delta in flight.
 	Recopies uint64
 	Rejected int64
+	Sweep    *Sweep
 
 	// Restore is where shards that have never committed take their state from.
 	Restore *Restore

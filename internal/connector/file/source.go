@@ -55,7 +55,7 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := &connector.SourcePlan{Out: layout.Out, Shards: connector.SourceShards, Serial: c.Follow || use.Ordered}
+	plan := &connector.SourcePlan{Out: layout.Out, Layout: layout, Shards: connector.SourceShards, Serial: c.Follow || use.Ordered}
 	if c.Follow {
 		plan.Signature = fmt.Sprintf("follow 1 %s %s", layout.Format(), c.Path)
 		plan.Open = func(env connector.SourceEnv) (connector.Source, error) { return openFollower(env, c.Path, layout) }

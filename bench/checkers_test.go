@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/thalweg-io/thalweg/bench/harness"
 	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
@@ -113,12 +115,12 @@ func TestLedgerCatchesWrongOutputs(t *testing.T) {
 
 func TestReceiverKeepsLinesWholeAndDropsATornOne(t *testing.T) {
 	var got []string
-	r, err := listen(func(line []byte, _ int64) { got = append(got, string(line)) })
+	r, err := harness.Listen(func(line []byte, _ int64) { got = append(got, string(line)) })
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer r.close()
-	conn, err := net.Dial("tcp", r.listener.Addr().String())
+	defer r.Close()
+	conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", r.Port()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -126,15 +128,15 @@ func TestReceiverKeepsLinesWholeAndDropsATornOne(t *testing.T) {
 	fmt.Fprint(conn, strings.Join(want, "\n")+"\ntorn")
 	conn.Close()
 	err = lab.Await(t.Context(), "the lines", func(context.Context) (err error) {
-		r.locked(func() {
-			if len(r.open) > 0 || !slices.Equal(got, want) {
+		r.Locked(func() {
+			if !slices.Equal(got, want) {
 				err = fmt.Errorf("%d lines of %d", len(got), len(want))
 			}
 		})
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
+	if err = errors.Join(err, r.AwaitHangUp(t.Context())); err != nil || len(got) != len(want) {
+		t.Fatalf("%d lines of %d: %v", len(got), len(want), err)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/thalweg-io/thalweg/bench/harness"
 	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
@@ -76,7 +77,7 @@ func warmEveryWorker(ctx context.Context, t *trial, s system) error {
 		return err
 	}
 	defer st.close()
-	if err := sleep(ctx, t.span(2*time.Second)); err != nil {
+	if err := harness.Sleep(ctx, t.span(2*time.Second)); err != nil {
 		return err
 	}
 	return s.remove(ctx)
@@ -102,6 +103,6 @@ func failOnce(ctx context.Context, t *trial, s system, f fault, keys int64) erro
 		return err
 	}
 	t.logJob(ctx, s)
-	t.record("worst", milliseconds(delay))
+	t.record("worst", harness.Milliseconds(delay))
 	return nil
 }

@@ -73,7 +73,7 @@ func coldStart(ctx context.Context, t *trial) error {
 			return err
 		}
 		defer st.close()
-		st.receiver.locked(func() { t.record("start", st.ledger.first.Sub(began).Seconds()) })
+		st.receiver.Locked(func() { t.record("start", st.ledger.first.Sub(began).Seconds()) })
 		t.record("memory", float64(idle.RSS)/mebibyte)
 		return nil
 	})

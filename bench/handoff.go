@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/thalweg-io/thalweg/bench/harness"
 	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
@@ -31,7 +32,7 @@ func handoff(keys int64) func(context.Context, *trial) error {
 		measure := func(figure string, change func(context.Context) error) error {
 			delay, err := st.worstDelay(ctx, change)
 			if err == nil {
-				t.record(figure, milliseconds(delay))
+				t.record(figure, harness.Milliseconds(delay))
 				t.logJob(ctx, s)
 			}
 			return err
@@ -72,7 +73,7 @@ func repeat(times int, do func() error) error {
 func withoutReplay(ctx context.Context, s *thalweg, st *stream, times int, do func() error) error {
 	progress := func() (attempt, duplicates int64, err error) {
 		if st != nil {
-			st.receiver.locked(func() { duplicates = st.ledger.duplicates })
+			st.receiver.Locked(func() { duplicates = st.ledger.duplicates })
 		}
 		status, err := s.cluster.Status(ctx, jobName)
 		return status.Attempt, duplicates, err
@@ -125,7 +126,7 @@ func farMove(ctx context.Context, t *trial) error {
 			}
 			pauses = append(pauses, extra)
 		}
-		t.record("pause", milliseconds(slices.Max(pauses)))
+		t.record("pause", harness.Milliseconds(slices.Max(pauses)))
 		return nil
 	})
 }
@@ -145,8 +146,8 @@ func pauseOf(ctx context.Context, t *trial, st *stream, move func(context.Contex
 	if err != nil {
 		return 0, err
 	}
-	t.logf("delay %v before, %v at worst, %v after", quantile(before, 0.5), worst, quantile(after, 0.5))
-	return worst - max(quantile(before, 0.5), quantile(after, 0.5)), nil
+	t.logf("delay %v before, %v at worst, %v after", harness.Quantile(before, 0.5), worst, harness.Quantile(after, 0.5))
+	return worst - max(harness.Quantile(before, 0.5), harness.Quantile(after, 0.5)), nil
 }
 
 // saturatedRescale times the scale command on a job whose queues are full. A run is the slower of out and in.
@@ -166,7 +167,7 @@ func saturatedRescale(ctx context.Context, t *trial) error {
 	return withoutReplay(ctx, ours, nil, t.runs, func() error {
 		var slowest time.Duration
 		for _, tasks := range []int{3, 2} {
-			if err := sleep(ctx, t.span(time.Second)); err != nil {
+			if err := harness.Sleep(ctx, t.span(time.Second)); err != nil {
 				return err
 			}
 			began := time.Now()
@@ -175,7 +176,7 @@ func saturatedRescale(ctx context.Context, t *trial) error {
 			}
 			slowest = max(slowest, time.Since(began))
 		}
-		t.record("time", milliseconds(slowest))
+		t.record("time", harness.Milliseconds(slowest))
 		return nil
 	})
 }

@@ -1,9 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"time"
+
+	"github.com/thalweg-io/thalweg/bench/harness"
 )
 
 const (
@@ -39,7 +40,7 @@ func (l *ledger) take(line []byte, arrived int64) {
 }
 
 func (l *ledger) enter(line []byte, arrived int64) error {
-	key, n, seq, due := field(line, `"key":`), field(line, `"n":`), field(line, `"seq":`), field(line, `"due":`)
+	key, n, seq, due := harness.Field(line, `"key":`), harness.Field(line, `"n":`), harness.Field(line, `"seq":`), harness.Field(line, `"due":`)
 	if seq < 0 || due < 0 || seq > l.complete+furthestAhead {
 		return fmt.Errorf("it needs a due time and a seq near %d", l.complete)
 	}
@@ -73,22 +74,6 @@ func (l *ledger) enter(line []byte, arrived int64) error {
 		l.complete++
 	}
 	return nil
-}
-
-// field reads the natural number after a name, or gives -1.
-func field(line []byte, name string) int64 {
-	_, rest, _ := bytes.Cut(line, []byte(name))
-	value := int64(0)
-	for i, c := range rest {
-		if c < '0' || c > '9' {
-			if i > 0 && (c == ',' || c == '}') {
-				return value
-			}
-			break
-		}
-		value = value*10 + int64(c-'0')
-	}
-	return -1
 }
 
 // seqAt is the first paced tuple that is not due before t.

@@ -1,13 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/thalweg-io/thalweg/bench/harness"
 )
 
 // outcome is what one system did on one row. It is empty if the system did not run it.
@@ -37,7 +37,7 @@ func printRow(w io.Writer, row row, ours, theirs outcome) {
 			times = us / them
 		}
 		if haveOurs && haveTheirs {
-			ratio = number(times) + "×"
+			ratio = harness.Number(times) + "×"
 		}
 		verdict := map[bool]string{true: "yes", false: "**no**"}
 		switch {
@@ -69,27 +69,11 @@ func (o outcome) cell(f figure) string {
 	}
 	samples := o.samples[f.name]
 	if median, ok := o.median(f); ok && len(samples) > 1 {
-		return fmt.Sprintf("%s (%s to %s)", number(median), number(slices.Min(samples)), number(slices.Max(samples)))
+		return fmt.Sprintf("%s (%s to %s)", harness.Number(median), harness.Number(slices.Min(samples)), harness.Number(slices.Max(samples)))
 	}
 	var all []string
 	for _, sample := range samples {
-		all = append(all, number(sample))
+		all = append(all, harness.Number(sample))
 	}
 	return strings.Join(all, ", ")
-}
-
-// number writes about three digits, and never an exponent.
-func number(x float64) string {
-	switch size := math.Abs(x); {
-	case size >= 100:
-		return fmt.Sprintf("%.0f", x)
-	case size >= 10:
-		return fmt.Sprintf("%.1f", x)
-	}
-	return fmt.Sprintf("%.2f", x)
-}
-
-// quantile is the value below which the share q of some sorted values lie.
-func quantile[T cmp.Ordered](sorted []T, q float64) T {
-	return sorted[min(int(q*float64(len(sorted))), len(sorted)-1)]
 }

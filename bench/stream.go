@@ -6,36 +6,37 @@ import (
 	"slices"
 	"time"
 
+	"github.com/thalweg-io/thalweg/bench/harness"
 	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
 // stream is a paced job that is running into the harness's receiver.
 type stream struct {
 	system   system
-	receiver *receiver
+	receiver *harness.Receiver
 	ledger   *ledger
 }
 
 // startStream submits a paced job, and returns once its load has arrived and its schedule has begun.
 func startStream(ctx context.Context, s system, job job) (*stream, error) {
 	ledger := newLedger(job)
-	receiver, err := listen(ledger.take)
+	receiver, err := harness.Listen(ledger.take)
 	if err != nil {
 		return nil, err
 	}
 	st := &stream{system: s, receiver: receiver, ledger: ledger}
-	job.kind, job.port = pacedJob, receiver.port()
+	job.kind, job.port = pacedJob, receiver.Port()
 	if err = s.submit(ctx, job); err == nil {
 		err = st.await(ctx, "the load", func() error { return ledger.missing(time.Unix(0, 0)) })
 	}
 	if err != nil {
-		receiver.close()
+		receiver.Close()
 		return nil, err
 	}
 	return st, nil
 }
 
-func (st *stream) close() { st.receiver.close() }
+func (st *stream) close() { st.receiver.Close() }
 
 // await waits until check, which may read the ledger, passes. A wrong output ends the wait at once.
 func (st *stream) await(ctx context.Context, what string, check func() error) error {
@@ -43,7 +44,7 @@ func (st *stream) await(ctx context.Context, what string, check func() error) er
 	defer cancel()
 	var wrong error
 	err := lab.Await(ctx, what, func(context.Context) (err error) {
-		st.receiver.locked(func() {
+		st.receiver.Locked(func() {
 			if wrong = st.ledger.err; wrong == nil {
 				err = check()
 			}
@@ -71,7 +72,7 @@ func (st *stream) settle(ctx context.Context) error {
 		return err
 	}
 	err = lab.Await(ctx, "the state to be committed", func(ctx context.Context) error {
-		if err := sleep(ctx, 300*time.Millisecond); err != nil {
+		if err := harness.Sleep(ctx, 300*time.Millisecond); err != nil {
 			return err
 		}
 		now, copied, err := st.system.commits(ctx)
@@ -100,7 +101,7 @@ func (st *stream) observe(ctx context.Context, steps ...func(context.Context) er
 		return nil, err
 	}
 	var delays []time.Duration
-	st.receiver.locked(func() { delays = st.ledger.between(from, to) })
+	st.receiver.Locked(func() { delays = st.ledger.between(from, to) })
 	slices.Sort(delays)
 	return delays, nil
 }
@@ -116,5 +117,5 @@ func (st *stream) worstDelay(ctx context.Context, disturb func(context.Context) 
 }
 
 func pause(d time.Duration) func(context.Context) error {
-	return func(ctx context.Context) error { return sleep(ctx, d) }
+	return func(ctx context.Context) error { return harness.Sleep(ctx, d) }
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/thalweg-io/thalweg/integration/lab"
+	"github.com/thalweg-io/thalweg/bench/harness"
 )
 
 // workload is a finite job over a generated file.
@@ -97,26 +97,19 @@ func checkAnswers(ctx context.Context, t *trial, s system, w workload) error {
 		return err
 	}
 	var got answers
-	r, err := listen(got.take)
+	r, err := harness.Listen(got.take)
 	if err != nil {
 		return err
 	}
-	defer r.close()
-	if err := finish(ctx, s, job{kind: w.kind, input: in, port: r.port()}); err != nil {
+	defer r.Close()
+	if err := finish(ctx, s, job{kind: w.kind, input: in, port: r.Port()}); err != nil {
 		return err
 	}
 	// Removing the job closes its connections, after which nothing more can arrive.
 	if err := s.remove(ctx); err != nil {
 		return err
 	}
-	err = lab.Await(ctx, "the sinks to hang up", func(context.Context) (err error) {
-		r.locked(func() {
-			if len(r.open) > 0 {
-				err = fmt.Errorf("%d are connected", len(r.open))
-			}
-		})
-		return err
-	})
+	err = r.AwaitHangUp(ctx)
 	if err != nil {
 		return err
 	}

@@ -70,14 +70,3 @@ func (t *trial) warmUp() time.Duration {
 	}
 	return t.span(2 * time.Second)
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
-func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

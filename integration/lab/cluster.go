@@ -30,6 +30,8 @@ type NodeConfig struct {
 	// Prefix goes before the agent's command and before client commands sent to it, as in ip netns exec NAME.
 	// It must exec its arguments, so that signals reach the agent.
 	Prefix []string
+	// Quota, if set, caps the agent from its first instruction. Client commands stay outside it.
+	Quota *Quota
 }
 
 // Cluster is a set of agents that share a key. Jobs may touch files under Dir.
@@ -187,7 +189,7 @@ func (n *Node) Start() error {
 		return fmt.Errorf("%s is already running", n.Name)
 	}
 	c := n.cluster
-	argv := slices.Concat(n.Prefix, []string{
+	argv := slices.Concat(n.Quota.prefix(), n.Prefix, []string{
 		c.binary, "agent", "--name", n.Name, "--data-dir", n.DataDir, "--key-file", c.KeyFile,
 		"--bind", n.Mesh, "--advertise", n.Mesh, "--api", strings.TrimPrefix(n.API, "http://"),
 		"--expect", strconv.Itoa(c.config.Expect), "--allow-path", c.Dir,

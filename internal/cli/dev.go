@@ -75,6 +75,7 @@ func (c *cli) dev() *cobra.Command {
 		for _, node := range report.Nodes {
 			c.stderr.say("%s  pid %d  domain %s  api %s", node.Name, node.PID, node.Domain, node.API)
 		}
+		c.stderr.say("The dashboard is at %s/#token=%s", report.Addr, report.Token)
 		c.stderr.say("Logs and data are in %s. Ctrl-C ends the cluster. To reach it from another shell:", d.dir)
 		err = c.print(report, func(p *page) {
 			p.line("export THALWEG_ADDR=%s", report.Addr)

@@ -45,6 +45,8 @@ type loop struct {
 	uncommitted int64
 	memory      atomic.Int64
 	milestones  milestones
+	// roused is set when an operator asks to be polled.
+	roused atomic.Bool
 }
 
 func newLoop(r *Run, isSource bool) *loop {
@@ -107,6 +109,7 @@ func (l *loop) work() {
 		if l.over {
 			return
 		}
+		l.roused.Store(false)
 		for _, t := range l.tasks {
 			next = earlier(next, t.flush(false))
 		}
@@ -164,7 +167,7 @@ func (l *loop) sleep(d time.Duration) {
 }
 
 func (l *loop) hasNews() bool {
-	if l.owner.ctx.Err() != nil || *l.owner.committed.Load() != l.committed {
+	if l.roused.Load() || l.owner.ctx.Err() != nil || *l.owner.committed.Load() != l.committed {
 		return true
 	}
 	if l.source != nil {
@@ -204,6 +207,10 @@ func (l *loop) send() {
 			before := l.meter.charge(&t.meter.busy)
 			t.sink.write()
 			l.meter.charge(before)
+			// What the destination refused is passed on in the next turn.
+			if t.rejects.batch.Len > 0 {
+				l.roused.Store(true)
+			}
 		}
 	}
 }

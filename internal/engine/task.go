@@ -110,9 +110,7 @@ func (t *task) open() (err error) {
 	case t.vertex.Sink != nil:
 		err = t.openSink()
 	case t.vertex.Operator != nil:
-		t.operator, err = t.vertex.Operator.Open(operator.Env{
-			Context: run.ctx, Shards: t.shards, Emit: t.emit, Reject: t.reject, Wait: t.wait,
-		})
+		err = t.openOperator()
 	default:
 		t.operator = &rejectStore{task: t}
 	}
@@ -207,6 +205,9 @@ func (t *task) floor() int64 {
 }
 
 func (t *task) setIdle(idle bool) {
+	if idle {
+		t.drain()
+	}
 	for _, out := range t.outputs {
 		out.setIdle(idle)
 	}
@@ -215,10 +216,16 @@ func (t *task) setIdle(idle bool) {
 // flush passes on what the task holds back: all of it, or only what should not wait for a barrier.
 // It returns when the task next has something to do by itself.
 func (t *task) flush(all bool) time.Time {
+	next := never
+	if all {
+		t.drain()
+	} else {
+		next = t.poll()
+	}
 	if flusher, holds := t.operator.(operator.Flusher); holds {
 		flusher.Flush()
 	}
-	next := t.rejects.flush(t.loop.halted)
+	next = earlier(next, t.rejects.flush(t.loop.halted))
 	for _, out := range t.outlets {
 		out.flush(all)
 	}

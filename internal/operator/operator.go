@@ -5,6 +5,7 @@ package operator
 
 import (
 	"context"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -37,10 +38,24 @@ type Plan struct {
 	// Prompt combiners are flushed whenever their task runs out of input, and every few milliseconds;
 	// the others only before a barrier and at the end.
 	Prompt bool
+	// Resident operators hold something that is costly to open, and implement io.Closer. A move that leaves a task
+	// on its node with the same shards hands the open operator on.
+	Resident bool
+	// Immovable operators hold state outside their shards. Caveat, if any, says what a crash costs.
+	Immovable bool
+	Caveat    string
 }
 
-// Env is what the engine gives a task. Only the task's own goroutine may use it.
+// Env is what the engine gives a task. Only Wake may be used from another goroutine.
 type Env struct {
+	// Job and Vertex are names, and Input that of the vertex's first input.
+	Job, Vertex, Input string
+	// Task counts from 0, and Tasks is how many the vertex had when this one opened.
+	Task, Tasks int
+	// Tries is how often a tuple that itself causes a failure is tried before it is rejected.
+	Tries int
+	// AllowExec is set if the node lets jobs start programs.
+	AllowExec bool
 	// Context ends when the task is told to stop.
 	Context context.Context
 	// Shards has a place for each shard of the vertex; those that other tasks own are nil.
@@ -50,6 +65,13 @@ type Env struct {
 	Reject func(tuple.Reject)
 	// Wait runs something that blocks, and lends the core to other tasks meanwhile.
 	Wait func(func())
+	// Wake has the engine call Poll soon.
+	Wake func()
+	// Persist repeats a step until it succeeds, backing off and showing its error as what the job waits for.
+	// It fails only if the task is told to stop.
+	Persist func(step func() error) error
+	// Fail pauses the job, and so ends Context.
+	Fail func(error)
 }
 
 // Operator is one running task. A tuple that it cannot process is a reject, never an error.
@@ -70,6 +92,22 @@ type Advancer interface {
 type Flusher interface {
 	// Flush is called when the task runs out of input, every few milliseconds under load, and before a barrier.
 	Flush()
+}
+
+// Poller is an operator that acts without input: on the clock, or on what another process sends.
+type Poller interface {
+	// Poll is called once in each turn of the task's loop, until the input ends. It returns when it is next due,
+	// unless Wake comes first; the zero time is never.
+	Poll() time.Time
+}
+
+// Drainer is an operator that is still working on tuples after Process has returned.
+type Drainer interface {
+	// Drain returns once each has had its output or its reject. It is called before a barrier, before the input
+	// goes idle, and at its end.
+	Drain()
+	// Watermark holds the input's back for the tuples that are being worked on.
+	Watermark(input int64) int64
 }
 
 // Combiner merges rows into partial batches for its operator. It may emit any row as it came instead, as long as

@@ -32,15 +32,15 @@ const (
 	Purge
 )
 
-// Flow counts a vertex's tuples.
-type Flow struct{ In, Out int64 }
+// Flow counts a vertex's tuples. Misses are those of a join's first input that had no partner.
+type Flow struct{ In, Out, Misses int64 }
 
 // SumFlows adds counts up, vertex by vertex.
 func SumFlows(parts ...map[string]Flow) map[string]Flow {
 	sum := map[string]Flow{}
 	for _, part := range parts {
 		for vertex, flow := range part {
-			sum[vertex] = Flow{sum[vertex].In + flow.In, sum[vertex].Out + flow.Out}
+			sum[vertex] = Flow{sum[vertex].In + flow.In, sum[vertex].Out + flow.Out, sum[vertex].Misses + flow.Misses}
 		}
 	}
 	return sum

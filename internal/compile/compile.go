@@ -28,6 +28,7 @@ type vertex struct {
 	in, out tuple.Stream
 	// ordered is set if a later operator depends on the order of the vertex's output.
 	ordered bool
+	pair    pair
 	built   engine.Vertex
 }
 

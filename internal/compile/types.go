@@ -25,6 +25,9 @@ var types = map[job.Role]map[string]reflect.Type{
 	},
 	job.Operator: {
 		"aggregate": operatorType[*operator.Aggregate](),
+		"changed":   operatorType[*operator.Changed](),
+		"dedupe":    operatorType[*operator.Dedupe](),
+		"join":      reflect.TypeFor[operator.Join](),
 		"explode":   operatorType[*operator.Explode](),
 		"filter":    operatorType[*operator.Filter](),
 		"map":       operatorType[*operator.Map](),

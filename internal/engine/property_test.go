@@ -30,10 +30,12 @@ type event struct {
 
 // scenario is a random job, with its input and what a plain loop makes of it.
 type scenario struct {
-	operators string
-	lines     []string
-	want      []string
-	rejects   int64
+	// sources follow the one named in, and delay follows the keys of its time.
+	sources, delay string
+	operators      string
+	lines          []string
+	want           []string
+	rejects        int64
 }
 
 func newScenario(rng *rand.Rand) scenario {
@@ -128,12 +130,15 @@ func finishScenario(shape int, events []event, add func(name, keys string)) (row
 // its last commit, the published output is what a plain loop computes.
 func TestRandomJobsMatchAPlainLoop(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+uint64(*seeds) && !t.Failed(); seed++ {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { runScenario(t, rand.New(rand.NewPCG(seed, 0))) })
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			rng := rand.New(rand.NewPCG(seed, 0))
+			runScenario(t, rng, newScenario(rng))
+		})
 	}
 }
 
-func runScenario(t *testing.T, rng *rand.Rand) {
-	s, dir := newScenario(rng), t.TempDir()
+func runScenario(t *testing.T, rng *rand.Rand, s scenario) {
+	dir := t.TempDir()
 	for i, part := range slices.Collect(slices.Chunk(s.lines, 1+len(s.lines)/(1+rng.IntN(5)))) {
 		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".jsonl")), []byte(strings.Join(part, "\n")), 0o600); err != nil {
 			t.Fatal(err)
@@ -141,11 +146,11 @@ func runScenario(t *testing.T, rng *rand.Rand) {
 	}
 	graph := compileJob(t, fmt.Sprintf(`name: random
 sources:
-  in: {type: file, path: "%[1]s/*.jsonl", format: json, time: {field: t, format: unix}}
-operators:
+  in: {type: file, path: "%[1]s/*.jsonl", format: json, time: {field: t, format: unix%[3]s}}
+%[4]soperators:
 %[2]ssinks:
   out: {type: file, inputs: [result], path: "%[1]s/out.json"}
-`, dir, s.operators))
+`, dir, s.operators, s.delay, s.sources))
 	c := newTestCluster(t, graph)
 	c.config.BatchRows = []int{1, 7, 64, 4096}[rng.IntN(4)]
 	nodes := []string{"a", "b", "c"}[:1+rng.IntN(3)]

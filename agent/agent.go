@@ -38,6 +38,7 @@ type Config struct {
 	Key                   transport.Key
 	Labels                map[string]string
 	Files                 connector.Files
+	Secrets               connector.Secrets
 	AllowExec             bool
 
 	// Bind, Advertise and Shape are as in transport.Config.
@@ -162,7 +163,7 @@ func (a *Agent) runTasks(measured *monitor.Monitor) {
 	c := a.config
 	node := migrate.NewNode(migrate.Config{
 		Name: c.Name, Boot: a.Self().Boot, Dir: filepath.Join(c.DataDir, "jobs"),
-		Host: connector.Host{AllowExec: c.AllowExec, Files: c.Files}, Setting: connector.Cluster,
+		Host: connector.Host{AllowExec: c.AllowExec, Files: c.Files, Secrets: c.Secrets}, Setting: connector.Cluster,
 		Cores: c.Cores, MemoryLimit: c.MemoryLimit, UncommittedLimit: c.UncommittedLimit,
 		Dial: a.dial, Listen: a.mesh.Listener, History: measured.History,
 	})

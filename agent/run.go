@@ -19,6 +19,7 @@ type RunOptions struct {
 	Job *job.Job
 	// DataDir, if set, keeps the job's epochs, so that the same command resumes it.
 	DataDir string
+	Secrets connector.Secrets
 	Stdin   io.Reader
 	Stdout  io.Writer
 	Reject  func(engine.Reject)
@@ -57,7 +58,7 @@ func RunJob(ctx context.Context, o RunOptions) (RunResult, error) {
 		result.Finite = result.Finite && (v.Source == nil || v.Source.Out.Finite)
 	}
 	node := cluster.Node{Name: localNode, Cores: runtime.GOMAXPROCS(0), Status: cluster.Alive}
-	host := connector.Host{AllowExec: true, Files: connector.AllowAll(), Stdin: o.Stdin, Stdout: o.Stdout}
+	host := connector.Host{AllowExec: true, Files: connector.AllowAll(), Secrets: o.Secrets, Stdin: o.Stdin, Stdout: o.Stdout}
 	if o.DataDir != "" {
 		err = runWithEpochs(ctx, o, node, host, &result)
 	} else {

@@ -33,6 +33,10 @@ func shapeFlags(flags *pflag.FlagSet, rtt, bandwidth *string) {
 	flags.StringVar(bandwidth, "bandwidth", "", "limit traffic between domains to this `RATE`, such as 100Mbit")
 }
 
+func secretsFlag(flags *pflag.FlagSet, secrets *connector.Secrets) {
+	flags.StringVar((*string)(secrets), "secrets-dir", "", "the `DIR` with a file for each {secret: NAME} of a job")
+}
+
 func (f *agentFlags) declare(flags *pflag.FlagSet) {
 	flags.String("config", "", "a YAML `FILE` with any of these flags as keys")
 	flags.StringVar(&f.Name, "name", "", "the node's `NAME` (default: the one it had, or the host's)")
@@ -50,6 +54,7 @@ func (f *agentFlags) declare(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.labels, "label", nil, "a `KEY=VALUE` that describes this node; repeat for more")
 	flags.StringSliceVar(&f.allowPaths, "allow-path", nil, "a `DIR` in which jobs may read and write; repeat for more")
 	flags.BoolVar(&f.AllowExec, "allow-exec", false, "let jobs start programs, with all the rights of this agent's user")
+	secretsFlag(flags, &f.Secrets)
 	flags.IntVar(&f.Cores, "cores", 0, "let `N` tasks compute at once (default: the host's or cgroup's cores)")
 	flags.Var((*byteSize)(&f.MemoryLimit), "memory", "the limit for state (default: 70% of the host's or cgroup's memory)")
 	f.UncommittedLimit = agent.DefaultUncommittedLimit
@@ -95,6 +100,9 @@ func (f *agentFlags) resolve(flags *pflag.FlagSet, log io.Writer) (err error) {
 		return exit{exitUsage, err}
 	}
 	if f.Files, err = connector.Allow(f.allowPaths...); err != nil {
+		return exit{exitUsage, err}
+	}
+	if err := f.Secrets.Check(); err != nil {
 		return exit{exitUsage, err}
 	}
 	f.Key, err = readKey(f.keyFile)

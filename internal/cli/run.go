@@ -28,16 +28,21 @@ var (
 
 func (c *cli) run() *cobra.Command {
 	var dataDir string
+	var secrets connector.Secrets
 	cmd := c.command("run JOB", "Run a job in this process", func(cmd *cobra.Command, args []string) error {
 		file, err := load(args[0], connector.OneProcess)
 		if err != nil {
 			return err
 		}
+		if err := secrets.Check(); err != nil {
+			return exit{exitUsage, err}
+		}
 		ctx, abort := context.WithCancelCause(cmd.Context())
 		defer abort(nil)
 		signal.Ignore(syscall.SIGPIPE) // so that the write fails instead, and temporary files are removed
 		options := agent.RunOptions{
-			Job: file.job, DataDir: dataDir, Stdin: c.stdin, Interrupt: c.interrupts(ctx, abort), Reject: c.showReject,
+			Job: file.job, DataDir: dataDir, Secrets: secrets,
+			Stdin: c.stdin, Interrupt: c.interrupts(ctx, abort), Reject: c.showReject,
 			Stdout: runOutput{c.stdout, c.stderr, c.stderr.terminal && isTerminal(c.stdout), abort},
 		}
 		if c.stderr.terminal {
@@ -47,6 +52,7 @@ func (c *cli) run() *cobra.Command {
 		return verdict(result, cmp.Or(context.Cause(ctx), err), dataDir)
 	})
 	cmd.Flags().StringVar(&dataDir, "data-dir", "", "keep the job's state in this `DIR`, and resume from it")
+	secretsFlag(cmd.Flags(), &secrets)
 	return cmd
 }
 

@@ -49,9 +49,10 @@ type SinkConfig interface {
 
 // Host is what a node lets its jobs touch.
 type Host struct {
-	Files  Files
-	Stdin  io.Reader
-	Stdout io.Writer
+	Files   Files
+	Secrets Secrets
+	Stdin   io.Reader
+	Stdout  io.Writer
 	// AllowExec lets jobs start programs.
 	AllowExec bool
 }
@@ -143,6 +144,8 @@ type SinkPlan struct {
 	Single bool
 	// ExactlyOnce sinks are Single, and implement Publisher.
 	ExactlyOnce bool
+	// Ordered sinks leave a result that depends on the order of their input.
+	Ordered bool
 	// Signature changes when the destination does.
 	Signature string
 	Open      func(SinkEnv) (Sink, error)
@@ -182,6 +185,13 @@ type Publisher interface {
 	Publish(offset int64, output []byte) error
 	// Published is how much output the destination has.
 	Published() (int64, error)
+}
+
+// Refuser is a Publisher whose destination may refuse a tuple only once it has committed. Publish rejects it then,
+// and again each time that it is given the same output, since a reject counts only if the next epoch commits.
+type Refuser interface {
+	// Forget says that no output before an offset will be given to Publish again.
+	Forget(offset int64)
 }
 
 // Failure is an error that no remedy would let the job get past.

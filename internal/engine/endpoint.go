@@ -77,7 +77,13 @@ func (e *endpoint) close() error {
 	return e.Close()
 }
 
-func (e *endpoint) reject(r tuple.Reject) { e.task.Load().reject(r) }
+func (e *endpoint) reject(r tuple.Reject) {
+	t := e.task.Load()
+	if t.vertex.Conceal != nil {
+		r.Cause = t.vertex.Conceal(r.Cause)
+	}
+	t.reject(r)
+}
 
 func (e *endpoint) waiting(cause error) {
 	e.task.Load().loop.announce(func(m *milestones) { m.waiting = cause })

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -40,6 +41,7 @@ func (l *loop) pass(b barrier) {
 	l.owner.Keeper.Cut(chunks, b.kind)
 	l.cut, l.halted, l.over = b.point, l.halted || b.kind == cluster.Halt, b.kind == cluster.Switch
 	ended, rejected := l.tasks[0].watermark == tuple.EndOfTime, l.rejected()
+	ended = ended && !slices.ContainsFunc(l.tasks, func(t *task) bool { return t.sink.owesRejects() })
 	// A destination may take long to confirm what it has: only the acknowledgement waits for that, not the tuples.
 	sync := l.syncSinks()
 	l.owner.done.Go(func() {

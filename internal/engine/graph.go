@@ -6,6 +6,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/operator"
+	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
 // RejectsVertex is the name of the vertex that keeps the rejects that no other consumes.
@@ -20,10 +21,14 @@ type Graph struct {
 // Vertex has one of Source, Operator and Sink; RejectsVertex has none.
 type Vertex struct {
 	cluster.Demand
-	Edges    []Edge
+	Edges []Edge
+	// In is the one stream that an operator or a sink sees. An operator.Pair sees each edge's own columns instead.
+	In       tuple.Stream
 	Source   *connector.SourcePlan
 	Operator *operator.Plan
 	Sink     *connector.SinkPlan
+	// Conceal, if set, takes the vertex's credentials out of a message. Any goroutine may call it.
+	Conceal func(string) string
 }
 
 // Edge is one input of a vertex.
@@ -36,6 +41,17 @@ type Edge struct {
 	Route   Route
 	// Key holds the input columns that ByKey hashes.
 	Key []int
+	// Yields is set on the first input of an operator.Lookup if it may be slowed while the second loads.
+	Yields bool
+}
+
+// RejectColumns is the Columns of an edge that carries rejects whole.
+func RejectColumns() []int {
+	columns := make([]int, len(tuple.RejectSchema))
+	for i := range columns {
+		columns[i] = i
+	}
+	return columns
 }
 
 // Route says which task of a vertex gets a tuple.
@@ -50,6 +66,31 @@ const (
 	// ByKey goes to the owner of the key's shard or, for a vertex without shards, to a task chosen by the key.
 	ByKey
 )
+
+func (g *Graph) conceal(text string) string {
+	for i := range g.Vertices {
+		if conceal := g.Vertices[i].Conceal; conceal != nil {
+			text = conceal(text)
+		}
+	}
+	return text
+}
+
+// concealError is the way out for every error of a task, since a library may quote whatever it was given.
+func (g *Graph) concealError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return concealed{g.conceal(err.Error()), err}
+}
+
+type concealed struct {
+	message string
+	cause   error
+}
+
+func (c concealed) Error() string { return c.message }
+func (c concealed) Unwrap() error { return c.cause }
 
 // Demands lists what the vertices ask of the planner.
 func (g *Graph) Demands() []cluster.Demand {

@@ -176,7 +176,7 @@ func (r *Run) Stop() {
 func (r *Run) fail(err error) {
 	r.mu.Lock()
 	if r.problem == nil && r.ctx.Err() == nil {
-		r.problem = err
+		r.problem = r.Graph.concealError(err)
 	}
 	r.mu.Unlock()
 	r.Abandon()

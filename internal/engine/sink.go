@@ -33,10 +33,10 @@ type delivery struct {
 	begun bool
 }
 
-// sealedEpoch is an epoch whose output, up to end, may be published once it commits.
+// sealedEpoch is an epoch whose output, up to end, may be published once it commits. Its state has none before start.
 type sealedEpoch struct {
-	epoch uint64
-	end   int64
+	epoch      uint64
+	start, end int64
 }
 
 func (t *task) openSink() error {
@@ -63,7 +63,7 @@ func (t *task) openSink() error {
 		d.publisher = d.sink.(connector.Publisher)
 		if note := d.shard.Note(endNote); note != nil {
 			d.end, _ = binary.Varint(note)
-			d.sealed = []sealedEpoch{{d.shard.Point().Epoch, d.end}}
+			d.sealed = []sealedEpoch{{d.shard.Point().Epoch, d.start(), d.end}}
 		}
 	}
 	t.operator, t.sink = d, d
@@ -74,15 +74,29 @@ func (t *task) openSink() error {
 	return nil
 }
 
+// start is the offset of the first output that is still kept.
+func (d *delivery) start() int64 {
+	if pending := d.shard.Tables(pendingPart); len(pending) > 0 {
+		return pending[0].ID.Time
+	}
+	return d.end
+}
+
+// owesRejects reports whether the task, which need not be a sink's, holds output that may yet be refused.
+// Its rejects, and so the job, go on for one more epoch after such output is published.
+func (d *delivery) owesRejects() bool {
+	if d == nil {
+		return false
+	}
+	_, refuses := d.publisher.(connector.Refuser)
+	return refuses && (len(d.encoded) > 0 || d.start() < d.end)
+}
+
 // checkRestored refuses a destination that is not as the savepoint left it. Going on would write over
 // what the saved job published later, or leave a hole.
 func (d *delivery) checkRestored() error {
-	least := d.end
-	if pending := d.shard.Tables(pendingPart); len(pending) > 0 {
-		least = pending[0].ID.Time
-	}
 	published, err := d.publisher.Published()
-	if err == nil && (published < least || published > d.end) {
+	if err == nil && (published < d.start() || published > d.end) {
 		err = connector.Fail(fmt.Errorf("its destination has %d bytes, and the savepoint was taken at %d; "+
 			"delete the job and submit it with another destination, or cut this one to that length", published, d.end))
 	}
@@ -132,7 +146,7 @@ func (d *delivery) seal(epoch uint64) {
 	if d.publisher != nil {
 		d.store()
 		d.shard.SetNote(endNote, binary.AppendVarint(nil, d.end))
-		d.sealed = append(d.sealed, sealedEpoch{epoch, d.end})
+		d.sealed = append(d.sealed, sealedEpoch{epoch, d.start(), d.end})
 	}
 }
 
@@ -141,6 +155,9 @@ func (d *delivery) publish(committed uint64) {
 	end := int64(-1)
 	for ; len(d.sealed) > 0 && d.sealed[0].epoch <= committed; d.sealed = d.sealed[1:] {
 		end = d.sealed[0].end
+		if refuser, refuses := d.publisher.(connector.Refuser); refuses {
+			refuser.Forget(d.sealed[0].start)
+		}
 	}
 	var published []state.TableID
 	var err error
@@ -164,7 +181,12 @@ func (d *delivery) publish(committed uint64) {
 		d.task.fail(err)
 		return
 	}
+	owed := d.owesRejects()
 	for _, id := range published {
 		d.shard.Drop(id)
+	}
+	if owed && !d.owesRejects() && d.task.watermark == tuple.EndOfTime {
+		d.task.rejects.emit()
+		d.task.rejects.end()
 	}
 }

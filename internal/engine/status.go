@@ -67,7 +67,7 @@ func (r *Run) Status() Status {
 		s.Published = min(s.Published, m.published)
 		s.Memory += l.memory.Load()
 		if m.waiting != nil {
-			s.Waiting = m.waiting
+			s.Waiting = r.Graph.concealError(m.waiting)
 		}
 		s.Loads.Add(m.loads)
 		for _, t := range l.tasks {

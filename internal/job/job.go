@@ -48,6 +48,8 @@ type Vertex struct {
 	Tries       int         `json:"tries,omitempty"`
 	// Attachments are the files that its keys name, once File.Attach has read them.
 	Attachments []Attachment `json:"attachments,omitempty"`
+
+	confidant Confidant
 	// Keys holds the keys that are particular to the type, in the file's order.
 	// A value is nil, a bool, a json.Number, a string, a []any or a Mapping[any].
 	Keys Mapping[any] `json:"keys,omitempty"`

@@ -19,6 +19,7 @@ type Config struct {
 	Expect int          // agents that found the cluster; by default three, or all if there are fewer
 	Flags  []string     // added to every agent's command line
 	Env    []string     // NAME=VALUE, added to every agent's environment
+	Binary string       // the program to run; by default this work tree's thalweg
 }
 
 // NodeConfig is what sets one agent apart.
@@ -88,9 +89,12 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 
 // New prepares a cluster's key, token and addresses, and starts nothing.
 func New(ctx context.Context, config Config) (*Cluster, error) {
-	binary, err := Binary()
-	if err != nil {
-		return nil, err
+	binary := config.Binary
+	if binary == "" {
+		var err error
+		if binary, err = Binary(); err != nil {
+			return nil, err
+		}
 	}
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err

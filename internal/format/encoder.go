@@ -87,30 +87,33 @@ func (o Output) NewEncoder(schema tuple.Schema, reject func(tuple.Reject)) *Enco
 
 // Encode appends a batch's output to dst. A row that the format cannot hold is rejected.
 func (e *Encoder) Encode(dst []byte, b *tuple.Batch) []byte {
-	name := e.keys.Name()
 	for row := range b.Len {
-		if name == "json" {
-			dst = append(e.rows.Append(dst, b, row), '\n')
-			continue
-		}
-		e.gather(b, row)
 		var cause string
-		switch name {
-		case "msgpack":
-			dst = msgp.AppendMapHeader(dst, uint32(len(e.fields)))
-			for _, i := range e.fields {
-				dst = appendMsgpack(msgp.AppendStringFromBytes(dst, e.names[i]), e.values[i], &e.scratch)
-			}
-		case "lines":
-			dst, cause = e.appendLine(dst)
-		default:
-			dst, cause = e.appendRow(dst)
-		}
-		if cause != "" {
+		if dst, cause = e.EncodeRow(dst, b, row); cause != "" {
 			e.reject(RejectOf(e.schema, b, row, cause))
 		}
 	}
 	return dst
+}
+
+// EncodeRow appends one row's output to dst, or says why the format cannot hold it.
+func (e *Encoder) EncodeRow(dst []byte, b *tuple.Batch, row int) (out []byte, cause string) {
+	name := e.keys.Name()
+	if name == "json" {
+		return append(e.rows.Append(dst, b, row), '\n'), ""
+	}
+	e.gather(b, row)
+	switch name {
+	case "msgpack":
+		dst = msgp.AppendMapHeader(dst, uint32(len(e.fields)))
+		for _, i := range e.fields {
+			dst = appendMsgpack(msgp.AppendStringFromBytes(dst, e.names[i]), e.values[i], &e.scratch)
+		}
+		return dst, ""
+	case "lines":
+		return e.appendLine(dst)
+	}
+	return e.appendRow(dst)
 }
 
 // gather fills names and values, and lists them in fields in the order that RowWriter would write them.

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Decode fills the struct that config points to from the vertex's own keys, by its fields' `key` and `required` tags.
-// Fields whose key is absent keep their value. An error is a *KeyError.
+// Fields whose key is absent keep their value. A {secret: NAME} becomes its StandIn. An error is a *KeyError.
 func (v *Vertex) Decode(config any) error {
-	return first(decodeStruct(v.Keys, reflect.ValueOf(config).Elem(), commonNames))
+	d := decoding{confidant: v.confidant, ofVertex: true, anywhere: v.Role != Operator}
+	return first(d.decodeStruct(v.Keys, reflect.ValueOf(config).Elem(), commonNames))
 }
 
 func first(errs []error) error {
@@ -35,12 +37,12 @@ func keyNames(t reflect.Type) (names []string) {
 }
 
 // decodeStruct also suggests the names in others for an unknown key.
-func decodeStruct(keys Mapping[any], target reflect.Value, others []string) (errs []error) {
+func (d decoding) decodeStruct(keys Mapping[any], target reflect.Value, others []string) (errs []error) {
 	fields, names := keyFields(target.Type()), keyNames(target.Type())
 	for _, entry := range keys {
 		if i := slices.Index(names, entry.Key); i < 0 {
 			errs = append(errs, unknownKey(entry, slices.Concat(names, others)))
-		} else if err := decode(entry.Value, target.FieldByIndex(fields[i].Index)); err != nil {
+		} else if err := d.below(fields[i]).decode(entry.Value, target.FieldByIndex(fields[i].Index)); err != nil {
 			errs = append(errs, Blame(entry.Key, err))
 		}
 	}
@@ -99,13 +101,19 @@ func mismatch(value any, wanted string) error {
 	return &KeyError{Cause: fmt.Sprintf("expected %s, found %s", wanted, found), Fix: fix}
 }
 
-func decode(value any, target reflect.Value) error {
+func (d decoding) decode(value any, target reflect.Value) (err error) {
 	switch t := target.Addr().Interface().(type) {
 	case *any:
-		*t = value
-		return nil
-	case interface{ decode(any) error }:
+		if *t = value; d.takesSecrets() {
+			*t, err = eachLeaf(value, d.text)
+		}
+		return err
+	case *Duration:
 		return t.decode(value)
+	case *time.Duration:
+		return (*Duration)(t).decode(value)
+	case interface{ decode(any, decoding) error }:
+		return t.decode(value, d)
 	case encoding.TextUnmarshaler:
 		if text, ok := textOf(value); ok {
 			return t.UnmarshalText([]byte(text))
@@ -115,24 +123,28 @@ func decode(value any, target reflect.Value) error {
 	switch target.Kind() {
 	case reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
-		return decode(value, target.Elem())
+		return d.decode(value, target.Elem())
 	case reflect.Struct:
 		if keys, ok := value.(Mapping[any]); ok {
-			return first(decodeStruct(keys, target, nil))
+			return first(d.decodeStruct(keys, target, nil))
 		}
 		return mismatch(value, "a mapping of "+strings.Join(keyNames(target.Type()), ", "))
 	case reflect.Slice:
 		list := listOf(value)
-		if _, isMapping := value.(Mapping[any]); isMapping || value == nil {
+		if _, isMapping := value.(Mapping[any]); isMapping && !isReference(value) || value == nil {
 			return mismatch(value, "a list")
 		}
 		target.Set(reflect.MakeSlice(target.Type(), len(list), len(list)))
 		for i, item := range list {
-			if err := decode(item, target.Index(i)); err != nil {
+			if err := d.decode(item, target.Index(i)); err != nil {
 				return Blame(strconv.Itoa(i), err)
 			}
 		}
 		return nil
+	case reflect.String:
+		if value, err = d.text(value); err != nil {
+			return err
+		}
 	}
 	return decodeScalar(value, target)
 }
@@ -181,7 +193,7 @@ func (m Mapping[V]) Get(key string) (value V) {
 	return value
 }
 
-func (m *Mapping[V]) decode(value any) error {
+func (m *Mapping[V]) decode(value any, d decoding) error {
 	keys, ok := value.(Mapping[any])
 	if !ok {
 		return mismatch(value, "a mapping")
@@ -192,7 +204,7 @@ func (m *Mapping[V]) decode(value any) error {
 			return &KeyError{Key: entry.Key, Cause: "has no value", Fix: commaFix}
 		}
 		(*m)[i].Key = entry.Key
-		if err := decode(entry.Value, reflect.ValueOf(&(*m)[i].Value).Elem()); err != nil {
+		if err := d.decode(entry.Value, reflect.ValueOf(&(*m)[i].Value).Elem()); err != nil {
 			return Blame(entry.Key, err)
 		}
 	}

@@ -72,7 +72,7 @@ func (m *Mapping[V]) UnmarshalJSON(object []byte) error {
 	if err != nil || value == nil {
 		return err
 	}
-	return m.decode(value)
+	return m.decode(value, decoding{})
 }
 
 func readJSON(decoder *json.Decoder, depth int) (any, error) {

@@ -40,6 +40,9 @@ type commonKeys struct {
 	Tries       *int     `key:"tries"`
 }
 
+// outside decodes the keys that belong to no type of vertex, and so take no secrets.
+var outside decoding
+
 var commonNames = keyNames(reflect.TypeFor[commonKeys]())
 
 // Parse reads a job file, taking variables from lookup. Its error is of type Problems.
@@ -66,7 +69,7 @@ func ParseInto(text []byte, lookup func(string) (string, bool), target any, chec
 	if len(problems) > 0 {
 		return problems
 	}
-	for _, err := range decodeStruct(keys, fields, nil) {
+	for _, err := range outside.decodeStruct(keys, fields, nil) {
 		problems.Add("", err)
 	}
 	if len(problems) == 0 {
@@ -98,7 +101,7 @@ func jobOf(keys Mapping[any]) (*Job, Problems) {
 	var problems Problems
 	var top topKeys
 	keys = slices.DeleteFunc(keys, func(e Entry[any]) bool { return e.Key == "operators" && e.Value == nil })
-	for _, err := range decodeStruct(keys, reflect.ValueOf(&top).Elem(), nil) {
+	for _, err := range outside.decodeStruct(keys, reflect.ValueOf(&top).Elem(), nil) {
 		problems.Add("", err)
 	}
 	if top.Savepoints != nil {
@@ -141,7 +144,7 @@ func (v *Vertex) fill(value any) error {
 		}
 	}
 	var common commonKeys
-	if err := decode(shared, reflect.ValueOf(&common).Elem()); err != nil {
+	if err := outside.decode(shared, reflect.ValueOf(&common).Elem()); err != nil {
 		return err
 	}
 	v.Type, v.Inputs, v.Node, v.Domain, v.Was = common.Type, common.Inputs, common.Node, common.Domain, common.Was
@@ -154,12 +157,12 @@ func (v *Vertex) fill(value any) error {
 
 func (p *Parallelism) fill(value any) error {
 	if _, bounds := value.(Mapping[any]); bounds {
-		return decode(value, reflect.ValueOf(p).Elem())
+		return outside.decode(value, reflect.ValueOf(p).Elem())
 	}
 	if value == nil {
 		return nil
 	}
-	if err := decode(value, reflect.ValueOf(&p.Min).Elem()); err != nil {
+	if err := outside.decode(value, reflect.ValueOf(&p.Min).Elem()); err != nil {
 		return err
 	}
 	if p.Max = p.Min; p.Min == 0 {

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,13 @@ type Confidant interface {
 	Literal(text string, confidential bool)
 }
 
+// Confiding returns a copy of the vertex whose Decode consults c.
+func (v *Vertex) Confiding(c Confidant) *Vertex {
+	confiding := *v
+	confiding.confidant = c
+	return &confiding
+}
+
 // StandIn is what a secret decodes to until a task opens.
 func StandIn(name string) string { return "{secret:" + name + "}" }
 
@@ -32,6 +40,11 @@ type decoding struct {
 	// Secrets are taken at any key of a connector, but only below a confidential key of an operator: its other keys
 	// shape the graph, which every node must compile alike, and could put the secret into tuples.
 	ofVertex, anywhere, confidential bool
+}
+
+func (d decoding) below(field reflect.StructField) decoding {
+	d.confidential = d.confidential || field.Tag.Get("secret") == "true"
+	return d
 }
 
 func (d decoding) takesSecrets() bool { return d.ofVertex && (d.anywhere || d.confidential) }

@@ -1,9 +1,11 @@
 package compile
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
+	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/engine"
 	"github.com/thalweg-io/thalweg/internal/job"
@@ -30,7 +32,7 @@ func (c *compilation) bind() {
 			if len(c.problems) > 0 {
 				return
 			}
-			if !v.ordered && slices.ContainsFunc(v.readers, (*vertex).needsOrder) {
+			if !v.ordered && slices.ContainsFunc(v.readers, func(r *vertex) bool { return r.needsOrderFrom(v) }) {
 				v.ordered, again = true, again || v.Role == job.Source
 			}
 			again = v.align() || again
@@ -41,7 +43,7 @@ func (c *compilation) bind() {
 func (v *vertex) findNeeds() (err error) {
 	v.later = tuple.Needs{}
 	for _, reader := range v.readers {
-		maps.Copy(v.later, reader.needs)
+		maps.Copy(v.later, reader.needsFrom(v))
 		if len(reader.aligned) > 0 && v.out.Schema.Index(tuple.Record) >= 0 {
 			v.later = v.later.With(reader.aligned...)
 		}
@@ -49,6 +51,8 @@ func (v *vertex) findNeeds() (err error) {
 	switch config := v.config.(type) {
 	case operator.Config:
 		v.needs, err = config.Needs(v.later.With())
+	case operator.PairConfig:
+		v.pair.needs, err = config.Needs(v.later.With())
 	case connector.SinkConfig:
 		v.needs = config.Needs()
 	}
@@ -56,7 +60,9 @@ func (v *vertex) findNeeds() (err error) {
 }
 
 func (v *vertex) plan(setting connector.Setting) (err error) {
-	use := connector.Use{Setting: setting, Pinned: v.Node != "", Needs: v.later, Ordered: v.ordered}
+	use := connector.Use{
+		Setting: setting, Pinned: v.Node != "", Needs: v.later, Ordered: v.ordered, Tries: cmp.Or(v.Tries, cluster.DefaultTries),
+	}
 	switch config := v.config.(type) {
 	case connector.SourceConfig:
 		if v.built.Source, err = config.Bind(use); err == nil {
@@ -66,6 +72,8 @@ func (v *vertex) plan(setting connector.Setting) (err error) {
 		if v.built.Operator, err = config.Bind(v.in, v.later); err == nil {
 			v.out = v.built.Operator.Out
 		}
+	case operator.PairConfig:
+		err = v.planPair(config)
 	case connector.SinkConfig:
 		v.built.Sink, err = config.Bind(v.in, use)
 	}
@@ -129,7 +137,7 @@ func union(names, more []string) []string {
 // in the Record of every input, so those must fill the column too, or their member would be lost.
 func (v *vertex) align() bool {
 	before := len(v.aligned)
-	if len(v.inputs) > 1 && v.in.Schema.Index(tuple.Record) >= 0 {
+	if len(v.inputs) > 1 && !v.paired() && v.in.Schema.Index(tuple.Record) >= 0 {
 		for _, field := range v.in.Schema {
 			if field.Written {
 				v.aligned = union(v.aligned, []string{field.Name})

@@ -21,7 +21,7 @@ func (c *compilation) graph() *engine.Graph {
 	}
 	for _, v := range c.vertices {
 		built := v.built
-		built.Demand = c.demand(v)
+		built.Demand, built.In = c.demand(v), v.in
 		for i, in := range v.inputs {
 			edge := &built.Edges[i]
 			edge.Route, edge.Key = v.route(in, keys[v])
@@ -29,13 +29,16 @@ func (c *compilation) graph() *engine.Graph {
 			built.Feeds = append(built.Feeds,
 				cluster.Feed{Shuffled: edge.Route == engine.ByKey, Single: edge.Route == engine.Forward, Rejects: edge.Rejects})
 		}
+		if v.paired() {
+			c.routePair(v, built.Edges)
+		}
 		built.Follows = len(built.Edges) == 1 && built.Edges[0].Route != engine.ByKey
 		graph.Vertices = append(graph.Vertices, built)
 		if len(v.rejectReaders) == 0 {
 			rejects.Inputs = append(rejects.Inputs, v.position)
 			rejects.Feeds = append(rejects.Feeds, cluster.Feed{Single: true, Rejects: true})
 			rejects.Edges = append(rejects.Edges,
-				engine.Edge{From: v.position, Rejects: true, Columns: []int{0, 1, 2, 3, 4}, Route: engine.Forward})
+				engine.Edge{From: v.position, Rejects: true, Columns: engine.RejectColumns(), Route: engine.Forward})
 		}
 	}
 	graph.Vertices = append(graph.Vertices, rejects)
@@ -89,6 +92,9 @@ func (v *vertex) needsOrder() bool {
 // orderKey names the input fields within whose values the order must hold, given those of the later vertices.
 // It is nil if there is no one such key, as when the key is computed later.
 func (v *vertex) orderKey(later map[*vertex][]string) (key []string) {
+	if v.paired() {
+		return nil
+	}
 	if v.keyed() {
 		for _, column := range v.built.Operator.Key {
 			key = append(key, v.in.Schema[column].Name)
@@ -100,7 +106,7 @@ func (v *vertex) orderKey(later map[*vertex][]string) (key []string) {
 		return nil
 	}
 	for _, reader := range v.readers {
-		if !reader.needsOrder() {
+		if !reader.needsOrderFrom(v) {
 			continue
 		}
 		if later[reader] == nil || key != nil && !slices.Equal(key, later[reader]) {

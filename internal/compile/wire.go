@@ -20,6 +20,7 @@ func (c *compilation) wire() {
 		case v.Role != job.Source && len(v.Inputs) == 0:
 			c.problems.Note(v.Path()+".inputs", "the vertex has no inputs", "name the vertices that it reads: inputs: [NAME]")
 		default:
+			c.problems.Add(v.Path(), v.checkPair())
 			for i := range v.Inputs {
 				c.problems.Add(fmt.Sprintf("%s.inputs.%d", v.Path(), i), c.connect(v, i))
 			}
@@ -42,7 +43,7 @@ func (c *compilation) connect(v *vertex, index int) error {
 			}
 		}
 		return &job.KeyError{Cause: fmt.Sprintf("there is no vertex %q", name), Fix: job.Suggest(written, names)}
-	case slices.Index(v.Inputs, written) < index:
+	case slices.Index(v.Inputs, written) < index && !v.paired():
 		return &job.KeyError{Cause: fmt.Sprintf("%q is named twice", written), Fix: "remove one"}
 	case c.vertices[at].Role == job.Sink && !rejects:
 		return &job.KeyError{Cause: fmt.Sprintf("%q is a sink, and has no output", name), Fix: "read the sink's own inputs"}

@@ -3,6 +3,8 @@ package engine
 import (
 	"slices"
 	"time"
+
+	"github.com/thalweg-io/thalweg/internal/operator"
 )
 
 // queueTime is how much work may wait for a loop, on top of what is on its way over a link.
@@ -21,13 +23,15 @@ type intake struct {
 	// aligned counts the inputs that have brought the current barrier; held keeps what they have sent since.
 	aligned int
 	held    []message
+	pairing
 }
 
 // input is the downstream end of a channel.
 type input struct {
 	*channel
-	loop  *loop
-	index int
+	loop *loop
+	// index is the input's place in the frontier, and side that of its edge among the vertex's.
+	index, side int
 	// outbox is nil if the sender is on this node.
 	outbox            *outbox
 	blocked           bool
@@ -35,8 +39,8 @@ type input struct {
 	arriving          *marker
 }
 
-func (l *loop) connect(c *channel, over *link) {
-	c.input = &input{channel: c, loop: l, index: l.intake.frontier.add()}
+func (l *loop) connect(c *channel, edge int, over *link) {
+	c.input = &input{channel: c, loop: l, index: l.intake.frontier.add(), side: edge}
 	if over != nil {
 		c.input.outbox, over.channels[c.id] = l.outbox(over), c
 	}
@@ -68,7 +72,8 @@ func (x *intake) read(began time.Time) (next time.Time) {
 		}
 		m := x.queue[x.next]
 		x.next++
-		if x.handle(m); time.Since(began) >= turn {
+		x.handle(m)
+		if x.countMisses(); time.Since(began) >= turn {
 			break
 		}
 	}
@@ -85,6 +90,9 @@ func (x *intake) handle(m message) {
 	case tuplesMessage, rejectsMessage:
 		if m.kind == tuplesMessage {
 			x.loop.receive(in, m.parcel)
+			if pair, paired := head.operator.(operator.Pair); paired {
+				pair.From(in.side)
+			}
 			head.process(&m.parcel.Batch)
 		} else {
 			for _, out := range head.rejects.outputs {
@@ -112,6 +120,9 @@ func (x *intake) handle(m message) {
 func (x *intake) followFrontier() {
 	head := x.loop.tasks[0]
 	watermark, idle := x.frontier.merge()
+	if lookup, looksUp := head.operator.(operator.Lookup); looksUp {
+		idle = x.followLookup(lookup)
+	}
 	head.advance(watermark)
 	if idle != x.idle {
 		x.idle = idle
@@ -139,7 +150,7 @@ func (x *intake) align(in *input, b barrier) {
 func (x *intake) grant() {
 	share := max(queueTime/time.Duration(len(x.inputs)), turn)
 	for _, in := range x.inputs {
-		if in.consumed.rows == 0 {
+		if in.consumed.rows == 0 || x.withholds(in) {
 			continue
 		}
 		ahead := share

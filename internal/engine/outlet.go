@@ -42,7 +42,8 @@ func newOutlet(l *loop, to *Vertex, edge *Edge, layout cluster.Layout) *outlet {
 		o.rows, o.shardLoads = make([][]int32, len(layout.Tasks)), make([]int64, len(layout.Owners))
 	}
 	if plan := to.Operator; plan != nil && plan.Combine != nil && !edge.Rejects {
-		o.rejects.outputs = []*output{{receiver: rejectOutlet{o}, columns: []int{0, 1, 2, 3, 4, 5}, view: *tuple.NewBatch(6)}}
+		columns := RejectColumns()
+		o.rejects.outputs = []*output{{receiver: rejectOutlet{o}, columns: columns, view: *tuple.NewBatch(len(columns))}}
 		o.prompt, o.combiner = plan.Prompt, plan.Combine(operator.Env{
 			Context: l.owner.ctx, Emit: o.route, Wait: l.wait,
 			Reject: func(r tuple.Reject) { o.rejects.append(to.Name, r) },

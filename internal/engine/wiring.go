@@ -83,7 +83,7 @@ func (r *Run) wireEdge(tasks [][]*task, v, e int) {
 				out.connect(c, r.links[to[j]])
 			}
 			if receiver != nil {
-				receiver.loop.connect(c, r.links[from[i]])
+				receiver.loop.connect(c, e, r.links[from[i]])
 			}
 		}
 	}
@@ -95,7 +95,7 @@ func channelID(vertex, edge, sender, receiver int) uint64 {
 
 // predecessor finds the task of the previous run whose open source or sink a task can keep using.
 func (r *Run) predecessor(t *task) *task {
-	if r.Previous == nil || r.Previous.Graph != r.Graph || t.vertex.Source == nil && t.vertex.Sink == nil {
+	if r.Previous == nil || r.Previous.Graph != r.Graph || !t.vertex.hasEndpoint() {
 		return nil
 	}
 	for _, l := range r.Previous.loops {

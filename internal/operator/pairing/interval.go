@@ -1,0 +1,190 @@
+package pairing
+
+import (
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/format"
+	"github.com/thalweg-io/thalweg/internal/operator/window"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+const (
+	shortestPeriod = int64(time.Second / time.Microsecond)
+	// stepsPerPeriod is how finely misses are timed.
+	stepsPerPeriod = 8
+)
+
+// Forever is the Within of a join that keeps every row until the input ends. Its sides have no Time.
+const Forever = window.Horizon
+
+// Interval pairs the rows of a key whose times are at most Within apart, as soon as the second of them comes.
+// Each side has a table for each period, so a row looks into at most three, and rows expire a table at a time.
+type Interval struct {
+	joining
+	lists
+	period int64
+	// reached is the watermark that the task has acted on, in whole steps.
+	reached int64
+	// restamped is the batch at hand, with times.
+	restamped tuple.Batch
+	times     tuple.Column
+}
+
+// OpenInterval opens a task of a join within a time.
+func (d *Definition) OpenInterval(env Env) *Interval {
+	return &Interval{joining: d.joining(env), period: max(d.Within, shortestPeriod), reached: tuple.StartOfTime}
+}
+
+// Process takes a batch of either input.
+func (j *Interval) Process(b *tuple.Batch) {
+	side := &j.Sides[j.side]
+	if j.keys.Fill(b, side.Key); side.Time >= 0 && !side.Timed {
+		b = j.restamp(b, side.Time)
+	}
+	j.out.begin(j.side, b)
+	for row, hash := range j.keys.Hashes {
+		shard := j.env.Shards[j.shardIndex(row)]
+		var at int64
+		if side.Time >= 0 {
+			if at = int64(b.Columns[side.Time].Words[row]); at < shard.Watermark {
+				j.env.Reject(format.RejectOf(side.Schema, b, row,
+					"late: the watermark has passed it, so its partners may be gone; raise the source's time.max_delay"))
+				continue
+			}
+			at = min(max(at, -window.Horizon), window.Horizon)
+		}
+		if Keyless(b, side.Key, row) {
+			j.missKeyless(row)
+			continue
+		}
+		j.stored = side.appendRow(j.stored[:0], b, row, at, j.pair(shard, row, at))
+		j.add(shard, j.side, window.Floor(at, j.period), hash, j.keys.Key(row), j.stored)
+	}
+	j.out.flush()
+}
+
+// restamp keeps times of arrival from being late, as they could be after a move between hosts whose clocks differ.
+func (j *Interval) restamp(b *tuple.Batch, column int) *tuple.Batch {
+	j.times.Reset()
+	for row, word := range b.Columns[column].Words {
+		j.times.AppendWord(tuple.Time, uint64(max(int64(word), j.env.Shards[j.shardIndex(row)].Watermark)))
+	}
+	j.restamped.Len, j.restamped.Columns = b.Len, append(j.restamped.Columns[:0], b.Columns...)
+	j.restamped.Columns[column] = j.times
+	return &j.restamped
+}
+
+func (j *Interval) missKeyless(row int) {
+	if j.side == Left {
+		if j.misses++; j.Outer {
+			j.out.add(row, nil)
+		}
+	}
+}
+
+// pair emits a row with each partner that is stored, and reports whether it had any.
+func (j *Interval) pair(shard *state.Shard, row int, at int64) (paired bool) {
+	hash, key, other := j.keys.Hashes[row], j.keys.Key(row), 1-j.side
+	for period := window.Floor(at-j.Within, j.period); period <= at+j.Within; period += j.period {
+		heads := shard.Lookup(headsOf(other, period))
+		if heads == nil {
+			continue
+		}
+		head := heads.Get(hash, key)
+		if head == nil {
+			continue
+		}
+		for page := range sealedPages(head) {
+			sealed := shard.Lookup(sealedOf(other, period))
+			pageHash, pageKey := j.keyOf(key, page)
+			paired = j.pairPage(sealed, pageHash, pageKey, sealed.Get(pageHash, pageKey), row, at) || paired
+		}
+		paired = j.pairPage(heads, hash, key, head, row, at) || paired
+	}
+	return paired
+}
+
+func (j *Interval) pairPage(table *state.Table, hash uint64, key, page []byte, row int, at int64) (paired bool) {
+	writable := false
+	for place, end := pageHeader, pageEnd(page); place < end; {
+		moment, columns, next := readRow(page, place)
+		if moment >= at-j.Within && moment <= at+j.Within {
+			j.out.add(row, columns)
+			if paired = true; j.side == Right && page[place] == 0 {
+				if !writable {
+					page, _ = table.Update(hash, key, 0)
+				}
+				page[place], writable = 1, true
+			}
+		}
+		place = next
+	}
+	return paired
+}
+
+// settled is the time before which rows can find no more partners, at a watermark.
+func (j *Interval) settled(watermark int64) int64 {
+	return window.Floor(window.Clamp(watermark), j.period/stepsPerPeriod) - j.Within
+}
+
+// Advance settles the left rows that can no longer find a partner, and forgets whole periods of such rows.
+func (j *Interval) Advance(watermark int64) {
+	settled := j.settled(watermark)
+	if settled <= j.reached {
+		return
+	}
+	j.reached = settled
+	j.out.begin(Right, nil)
+	for _, shard := range j.env.Shards {
+		if shard == nil {
+			continue
+		}
+		j.findMisses(shard, settled)
+		for part := uint16(partHeads); part < partLatest; part++ {
+			for tables := shard.Tables(part); len(tables) > 0 && tables[0].ID.Time+j.period <= settled; {
+				shard.Drop(tables[0].ID)
+				tables = shard.Tables(part)
+			}
+		}
+	}
+	j.out.flush()
+}
+
+// findMisses needs no mark for the misses that are out already: the shard's watermark says which those are.
+// An inner join only counts them, and so reads a period once, when it expires.
+func (j *Interval) findMisses(shard *state.Shard, settled int64) {
+	from := j.settled(shard.Watermark)
+	if !j.Outer {
+		from, settled = tuple.StartOfTime, window.Floor(settled, j.period)
+	}
+	for _, part := range [...]uint16{partSealed + Left, partHeads + Left} {
+		for _, table := range shard.Tables(part) {
+			if table.ID.Time >= settled {
+				break
+			}
+			for _, page := range table.All {
+				for place, end := pageHeader, pageEnd(page); place < end; {
+					moment, columns, next := readRow(page, place)
+					if page[place] == 0 && moment >= from && moment < settled {
+						if j.misses++; j.Outer {
+							j.out.add(0, columns)
+						}
+					}
+					place = next
+				}
+			}
+		}
+	}
+}
+
+// Watermark is the output's. A pair has its left row's time, which may be Within before that of the right.
+func (j *Interval) Watermark(input int64) int64 {
+	switch {
+	case input == tuple.StartOfTime || input == tuple.EndOfTime:
+		return input
+	case j.Outer:
+		return j.settled(input)
+	}
+	return window.Clamp(input) - j.Within
+}

@@ -1,0 +1,66 @@
+package operator
+
+import (
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/operator/window"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// sieve is what the operators share that pass a tuple on, or not, by what its key has had before.
+type sieve struct {
+	env     Env
+	in      tuple.Stream
+	key     []int
+	time    int
+	columns carried
+
+	keys tuple.Keys
+	// rows holds those of the batch that pass.
+	rows []int32
+	part tuple.Batch
+}
+
+var sieveTable = state.TableID{Part: 1}
+
+// newSieve returns a sieve for each task to copy, and a plan that lacks Signature and Open.
+func newSieve(in tuple.Stream, later tuple.Needs, key []string, usesTime bool) (s sieve, plan *Plan, err error) {
+	s = sieve{in: in, time: in.Schema.Index(tuple.EventTime)}
+	if s.key, err = groupColumns(in, "key", key); err != nil {
+		return s, nil, err
+	}
+	if usesTime && s.time < 0 {
+		return s, nil, &job.KeyError{Cause: "its input has no event time"}
+	}
+	plan = &Plan{Keyed: true, Key: s.key, Ordered: true}
+	s.columns, plan.Out = carry(in, later)
+	return s, plan, nil
+}
+
+func (s *sieve) begin(b *tuple.Batch) {
+	s.keys.Fill(b, s.key)
+	s.rows = s.rows[:0]
+}
+
+func (s *sieve) shard(hash uint64) *state.Shard {
+	return s.env.Shards[tuple.ShardOf(hash, len(s.env.Shards))]
+}
+
+func (s *sieve) timeOf(b *tuple.Batch, row int) int64 {
+	return min(max(int64(b.Columns[s.time].Words[row]), -window.Horizon), window.Horizon)
+}
+
+func (s *sieve) emit(b *tuple.Batch) {
+	if len(s.rows) > 0 {
+		s.env.Emit(s.columns.pick(&s.part, b, s.rows))
+	}
+}
+
+// dropBefore forgets the tables whose Time is earlier.
+func (s *sieve) dropBefore(time int64) {
+	for _, shard := range s.env.Shards {
+		for shard != nil && len(shard.Tables(sieveTable.Part)) > 0 && shard.Tables(sieveTable.Part)[0].ID.Time < time {
+			shard.Drop(shard.Tables(sieveTable.Part)[0].ID)
+		}
+	}
+}

@@ -163,8 +163,9 @@ func (a *Agent) runTasks(measured *monitor.Monitor) {
 	c := a.config
 	node := migrate.NewNode(migrate.Config{
 		Name: c.Name, Boot: a.Self().Boot, Dir: filepath.Join(c.DataDir, "jobs"),
-		Host: connector.Host{AllowExec: c.AllowExec, Files: c.Files, Secrets: c.Secrets}, Setting: connector.Cluster,
-		Cores: c.Cores, MemoryLimit: c.MemoryLimit, UncommittedLimit: c.UncommittedLimit,
+		Host:    connector.Host{Node: a.Self(), AllowExec: c.AllowExec, Files: c.Files, Secrets: c.Secrets},
+		Setting: connector.Cluster,
+		Cores:   c.Cores, MemoryLimit: c.MemoryLimit, UncommittedLimit: c.UncommittedLimit,
 		Dial: a.dial, Listen: a.mesh.Listener, History: measured.History,
 	})
 	a.spawn(node.Run, func(ctx context.Context) { measured.Run(ctx, node.Sample) })

@@ -12,6 +12,16 @@ const (
 	Left     Status = "left"
 )
 
+// Labelled reports whether a node has all of some labels.
+func (n Node) Labelled(labels map[string]string) bool {
+	for name, value := range labels {
+		if own, has := n.Labels[name]; !has || own != value {
+			return false
+		}
+	}
+	return true
+}
+
 // Node is one agent.
 type Node struct {
 	Name string

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -49,6 +50,8 @@ type SinkConfig interface {
 
 // Host is what a node lets its jobs touch.
 type Host struct {
+	// Node is the agent, and is zero in a single process.
+	Node    cluster.Node
 	Files   Files
 	Secrets Secrets
 	Stdin   io.Reader
@@ -75,6 +78,8 @@ type SourcePlan struct {
 	Shards int
 	// Serial sources gain nothing from a second task, so they get one unless the job asks for more.
 	Serial bool
+	// Each, if set, asks for a task on every node that has these labels, with a shard of its own.
+	Each map[string]string
 	// Signature changes when stored offsets would lose their meaning.
 	Signature string
 	// Caveat, if any, says how the source falls short of exactly-once.
@@ -93,6 +98,8 @@ type SourceEnv struct {
 	Host        Host
 	// Shards has a place for each shard; those that other tasks own, or that have ended, are nil.
 	Shards []*state.Shard
+	// Homes is as in cluster.Layout.
+	Homes []string
 	// Started is when the job was first started. It is the same for every task and attempt.
 	Started time.Time
 	// Emit hands a batch on, and may wait for room. The batch is the caller's again when it returns.

@@ -60,6 +60,10 @@ func loadOf(task cluster.TaskSample, index int, layout cluster.Layout, shards []
 }
 
 func (a *API) nodes(context.Context, *Freshness) (*body[[]client.Node], error) {
+	return &body[[]client.Node]{a.measuredNodes()}, nil
+}
+
+func (a *API) measuredNodes() []client.Node {
 	nodes, samples := a.roster(), a.config.Leader.Samples()
 	for i := range nodes {
 		node, sample := &nodes[i], samples.Nodes[nodes[i].Name]
@@ -75,7 +79,7 @@ func (a *API) nodes(context.Context, *Freshness) (*body[[]client.Node], error) {
 			}
 		}
 	}
-	return &body[[]client.Node]{nodes}, nil
+	return nodes
 }
 
 // ownEstimates puts this agent's failure rates into the leader's list of nodes.

@@ -29,7 +29,9 @@ func describe(j *protocol.Job, progress protocol.Progress, nodes []client.Node) 
 			continue
 		}
 		flow := progress.Flows[name]
-		status.Vertices = append(status.Vertices, client.Vertex{Name: name, In: flow.In, Out: flow.Out, Manual: layout.Manual})
+		status.Vertices = append(status.Vertices, client.Vertex{
+			Name: name, In: flow.In, Out: flow.Out, Misses: flow.Misses, Manual: layout.Manual,
+		})
 		shards := map[int]int{}
 		for _, task := range layout.Owners {
 			shards[int(task)]++

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/thalweg-io/thalweg/agent/api/dashboard"
+)
+
+// routes is a ServeMux that remembers its patterns, so that they can be held against the OpenAPI document.
+type routes struct {
+	mux      http.ServeMux
+	patterns []string
+}
+
+func (r *routes) HandleFunc(pattern string, handler func(http.ResponseWriter, *http.Request)) {
+	r.patterns = append(r.patterns, pattern)
+	r.mux.HandleFunc(pattern, handler)
+}
+
+func (r *routes) ServeHTTP(w http.ResponseWriter, request *http.Request) { r.mux.ServeHTTP(w, request) }
+
+// declareWatching adds what people and monitoring systems watch a cluster with.
+func (a *API) declareWatching() {
+	a.declareOverview()
+	a.declareMetrics()
+	a.declareProfiles()
+	for _, pattern := range dashboard.Patterns {
+		a.mux.HandleFunc(pattern, dashboard.Serve)
+	}
+}
+
+// declareOwn adds a GET that the agent which is asked answers, whether or not there is a leader.
+func declareOwn[In, Out any](a *API, needs access, id, path, summary string, do func(context.Context, *In) (*Out, error)) {
+	huma.Register(a.huma, huma.Operation{
+		OperationID: id, Method: http.MethodGet, Path: path, Summary: summary,
+		Security:    []map[string][]string{{"token": {string(needs.role)}}},
+		Middlewares: huma.Middlewares{a.authorize(needs.role)},
+	}, do)
+}

@@ -105,6 +105,7 @@ func New(config Config) *API {
 	a.declareJobs()
 	a.declareMoves()
 	a.declareNodes()
+	a.declareWatching()
 	return a
 }
 

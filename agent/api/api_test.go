@@ -47,8 +47,10 @@ func TestEveryDeclaredOperationIsGuarded(t *testing.T) {
 	for path, methods := range document.Paths {
 		for method := range methods {
 			want := map[string]int{"": 401, foreign: 401, read: 403}
-			if !strings.HasPrefix(path, "/v1/") {
+			if path == "/healthz" || path == "/readyz" {
 				want = map[string]int{"": 200}
+			} else if strings.HasPrefix(path, "/debug/") {
+				want[read] = 403
 			} else if method == "get" && !strings.HasSuffix(path, "/rejects") {
 				want[read] = 200
 			}

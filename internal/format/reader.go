@@ -211,7 +211,7 @@ func (r *Reader) Read(limit int, emit func(*tuple.Batch), reject func(tuple.Reje
 				return err
 			}
 			if r.Offset > from {
-				r.emit(emit)
+				r.decoder.emit(r.origin, r.Clock, emit)
 				return nil
 			}
 		}
@@ -259,18 +259,19 @@ func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
 	return nil
 }
 
-func (r *Reader) emit(emit func(*tuple.Batch)) {
-	d, b := r.decoder, &r.decoder.Batch
+// emit gives the batch's rows the origin and the time that they lack, and hands it on.
+func (d *Decoder) emit(origin string, clock *Clock, emit func(*tuple.Batch)) {
+	b := &d.Batch
 	if b.Len == 0 {
 		return
 	}
 	if d.origin >= 0 {
-		b.Columns[d.origin].Repeat(tuple.OfString(r.origin), b.Len)
+		b.Columns[d.origin].Repeat(tuple.OfString(origin), b.Len-b.Columns[d.origin].Len())
 	}
 	if d.timeSlot >= 0 {
-		r.Clock.Observe(b.Columns[d.eventTime].Words)
+		clock.Observe(b.Columns[d.eventTime].Words)
 	} else if d.eventTime >= 0 {
-		b.Columns[d.eventTime].Repeat(tuple.OfTime(r.Clock.Arrive()), b.Len)
+		b.Columns[d.eventTime].Repeat(tuple.OfTime(clock.Arrive()), b.Len)
 	}
 	emit(b)
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+
+	"github.com/thalweg-io/thalweg/internal/transport"
 )
 
 // listenAPI opens the API's port, which speaks plain HTTP only on loopback, and returns the URL to reach it at.
-func listenAPI(c Config, meshAddr string) (_ net.Listener, url string, err error) {
+func listenAPI(c Config, meshAddr string, keys ...*transport.Ring) (_ net.Listener, url string, err error) {
 	listener, err := net.Listen("tcp", c.API)
 	if err != nil {
 		return nil, "", fmt.Errorf("the API's port (--api %s): %w", c.API, err)
@@ -18,7 +20,11 @@ func listenAPI(c Config, meshAddr string) (_ net.Listener, url string, err error
 	if bound.IP.IsLoopback() && c.TLSCert == "" && c.TLSKey == "" {
 		return listener, "http://" + bound.String(), nil
 	}
-	settings, err := serverTLS(c)
+	if len(keys) == 0 {
+		ring, _ := transport.OpenRing("", c.Key)
+		keys = append(keys, ring)
+	}
+	settings, err := serverTLS(c, keys[0])
 	if err != nil {
 		listener.Close()
 		return nil, "", err
@@ -30,12 +36,12 @@ func listenAPI(c Config, meshAddr string) (_ net.Listener, url string, err error
 	return tls.NewListener(listener, settings), "https://" + net.JoinHostPort(host, strconv.Itoa(bound.Port)), nil
 }
 
-func serverTLS(c Config) (*tls.Config, error) {
+func serverTLS(c Config, keys *transport.Ring) (*tls.Config, error) {
 	if (c.TLSCert == "") != (c.TLSKey == "") {
 		return nil, errors.New("give both --tls-cert and --tls-key, or neither")
 	}
 	if c.TLSCert == "" {
-		return c.Key.ServerTLS()
+		return keys.ServerTLS(), nil
 	}
 	certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/compile"
 	"github.com/thalweg-io/thalweg/internal/transport"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
@@ -33,12 +34,14 @@ type Answer struct {
 	// Moments are those that the stream has yet to carry, so a new leader gets the whole history.
 	Moments []cluster.Moment `msgpack:",omitempty"`
 	Report  *protocol.Report `msgpack:",omitempty"`
+	// Abilities is in a stream's first answer.
+	Abilities []string `msgpack:",omitempty"`
 }
 
 // serveControl never waits for a job, so that a busy node is not taken for a dead one.
 func (n *Node) serveControl(ctx context.Context, conn net.Conn) error {
 	frames := transport.NewFrames(conn, FrameLimit)
-	answer := Answer{Boot: n.Boot}
+	answer := Answer{Boot: n.Boot, Abilities: compile.Abilities(n.Host)}
 	var sent uint64
 	for first := true; ; first = false {
 		var order Order
@@ -55,6 +58,7 @@ func (n *Node) serveControl(ctx context.Context, conn net.Conn) error {
 		if err := frames.Send(answer); err != nil {
 			return err
 		}
+		answer.Abilities = nil
 		if newLeader {
 			for _, p := range n.allParts() {
 				p.repeatReport()

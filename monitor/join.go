@@ -204,6 +204,10 @@ func (j *joiner) join(ctx context.Context, addr string) error {
 		return err
 	}
 	if !self {
+		// First, so that a node which missed a change of keys understands the gossip.
+		if _, err := j.mesh.ShareKeys(ctx, addr); err != nil {
+			return err
+		}
 		if _, err := j.members.serf.Memberlist().Join([]string{addr}); err != nil {
 			return err
 		}

@@ -94,6 +94,7 @@ func Start(config Config) (*Membership, error) {
 	m.follow(events)
 	m.refresh()
 	m.running.Go(func() { m.joiner.run(ctx) })
+	m.running.Go(func() { m.spreadKeys(ctx, config.Mesh) })
 	if err := m.joiner.awaitFirstRound(); err != nil {
 		m.Close()
 		return nil, err
@@ -106,9 +107,8 @@ func serfConfig(mesh *transport.Mesh, log *slog.Logger) *serf.Config {
 	const untilForgotten = 100 * 365 * 24 * time.Hour
 	quiet := slog.NewLogLogger(log.Handler(), slog.LevelDebug)
 
-	gossip := memberlist.DefaultLANConfig()
+	gossip := memberlist.DefaultLANConfig() // with no key of its own: the mesh encrypts packets and streams
 	gossip.Logger = quiet
-	gossip.SecretKey = mesh.GossipKey()
 	gossip.EnableCompression = false // the packets are tiny
 	gossip.GossipInterval = 150 * time.Millisecond
 	gossip.ProbeTimeout = 600 * time.Millisecond

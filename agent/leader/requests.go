@@ -275,20 +275,3 @@ func (l *Leader) Progress(name string) (progress protocol.Progress) {
 	_ = l.observe(name, func(p *protocol.Leader, v protocol.View) { progress = p.Progress(v) })
 	return progress
 }
-
-// Rejects reads a job's committed rejects from one of their copies.
-func (l *Leader) Rejects(ctx context.Context, name string) ([]engine.Reject, error) {
-	job := l.Log.State().Jobs[name]
-	if job == nil {
-		return nil, protocol.ErrNoJob
-	}
-	if job.Rejected == 0 {
-		return []engine.Reject{}, nil
-	}
-	id := cluster.ShardID{State: job.Run.Placement[len(job.Run.Placement)-1].State}
-	shard, err := migrate.Load(ctx, l.Dial, job, id, job.Committed)
-	if err != nil {
-		return nil, err
-	}
-	return engine.StoredRejects(shard), nil
-}

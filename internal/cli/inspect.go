@@ -66,11 +66,14 @@ func describeStatus(p *page, s client.Status) {
 	p.line("")
 	p.row("VERTEX", "IN", "OUT", "")
 	for _, v := range s.Vertices {
-		note := ""
+		var notes []string
 		if v.Manual {
-			note = "held until released"
+			notes = append(notes, "held until released")
 		}
-		p.row(v.Name, humanize.Comma(v.In), humanize.Comma(v.Out), note)
+		if v.Misses > 0 {
+			notes = append(notes, humanize.Comma(v.Misses)+" without a partner")
+		}
+		p.row(v.Name, humanize.Comma(v.In), humanize.Comma(v.Out), strings.Join(notes, "; "))
 	}
 	describeTasks(p, s.Tasks)
 	describeEdges(p, s)
@@ -136,20 +139,4 @@ func costOf(e client.Event) string {
 		text += fmt.Sprintf(", with a pause of %.1fms", e.PauseMS)
 	}
 	return text
-}
-
-func (c *cli) rejects() *cobra.Command {
-	return c.remote("rejects NAME", "List a job's rejects that no vertex consumed",
-		func(ctx context.Context, cluster *client.Client, args []string) error {
-			rejects, err := cluster.Rejects(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return c.print(rejects, func(p *page) {
-				p.row("ID", "VERTEX", "ORIGIN", "CAUSE", "RAW")
-				for _, r := range rejects {
-					p.row(r.ID, r.Vertex, r.Origin, r.Cause, r.Raw)
-				}
-			})
-		})
 }

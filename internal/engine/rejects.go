@@ -1,14 +1,12 @@
 package engine
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -38,7 +36,9 @@ type rejecting struct {
 
 func (r *rejecting) add(out *output) {
 	r.outputs = append(r.outputs, out)
-	r.timed = r.timed || slices.Contains(out.columns, tuple.RejectSchema.Index(tuple.EventTime))
+	// Only the store takes the column for replays, and it has no use for a clock.
+	stored := slices.Contains(out.columns, tuple.RejectSchema.Index(tuple.Replay))
+	r.timed = r.timed || !stored && slices.Contains(out.columns, tuple.RejectSchema.Index(tuple.EventTime))
 }
 
 func (r *rejecting) append(vertex string, reject tuple.Reject) {
@@ -52,6 +52,9 @@ func (r *rejecting) append(vertex string, reject tuple.Reject) {
 	}
 	r.batch.Columns[4].AppendBytes(tuple.String, reject.Raw)
 	r.batch.Columns[5].Append(tuple.OfTime(max(r.clock, time.Now().UnixMicro())))
+	for i := 6; i < len(r.batch.Columns); i++ {
+		r.batch.Columns[i].AppendBytes(tuple.String, reject.Replay)
+	}
 	if r.batch.Len++; r.batch.Full() {
 		r.emit()
 	}
@@ -85,63 +88,4 @@ func (r *rejecting) advance(watermark int64) {
 	for _, out := range r.outputs {
 		out.advance(watermark)
 	}
-}
-
-// rejectStore is the operator of RejectsVertex. It keeps rejects in a shard, so they are as durable as any state,
-// and exactly once. Without epochs it only counts them.
-type rejectStore struct {
-	task    *task
-	counted int64
-}
-
-var rejectTable = state.TableID{Part: 1}
-
-func (s *rejectStore) count() int64 {
-	if table := s.task.shards[0].Lookup(rejectTable); table != nil {
-		return int64(table.Len())
-	}
-	return s.counted
-}
-
-func (s *rejectStore) Process(b *tuple.Batch) {
-	run, shard := s.task.loop.owner, s.task.shards[0]
-	var key, value []byte
-	for row := range b.Len {
-		value = value[:0]
-		for i := range b.Columns {
-			value = tuple.AppendValue(value, b.Columns[i].Value(row))
-		}
-		if run.Rejected != nil {
-			run.Rejected(decodeReject(value))
-		}
-		if run.Keeper == nil {
-			s.counted++
-			continue
-		}
-		key = binary.BigEndian.AppendUint64(key[:0], uint64(s.count()))
-		shard.Table(rejectTable).Put(tuple.Hash(key), key, value)
-	}
-	if shard.Size().Memory > RejectLimit {
-		run.fail(fmt.Errorf("the store of rejects is full (%d MiB); see them with `thalweg rejects`, then submit "+
-			"the job with their cause fixed, or with a sink that reads VERTEX.rejects", RejectLimit>>20))
-	}
-}
-
-func decodeReject(stored []byte) (r Reject) {
-	for _, field := range []*string{&r.ID, &r.Vertex, &r.Cause, &r.Origin, &r.Raw} {
-		var v tuple.Value
-		v, stored = tuple.ReadValue(stored)
-		*field = string(v.Bytes)
-	}
-	return r
-}
-
-// StoredRejects lists the rejects in the shard of RejectsVertex, oldest first.
-func StoredRejects(shard *state.Shard) []Reject {
-	table := shard.Table(rejectTable)
-	rejects := make([]Reject, table.Len())
-	for key, value := range table.All {
-		rejects[binary.BigEndian.Uint64(key)] = decodeReject(value)
-	}
-	return rejects
 }

@@ -22,6 +22,14 @@ func (k Key) ServerTLS() (*tls.Config, error) {
 	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate}}, nil
 }
 
+// ServerTLS is Key.ServerTLS for whichever accepted key made the caller's token, or else for the one in use.
+func (r *Ring) ServerTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS13,
+		GetConfigForClient: func(caller *tls.ClientHelloInfo) (*tls.Config, error) { return r.offeredKey(caller).api() },
+	}
+}
+
 // ClientTLS returns the TLS settings for calling the API at host (a name or an IP address, without a port). The
 // server must hold the key that the token pins, or else a certificate for host that the system trusts.
 func ClientTLS(tokenText, host string) (*tls.Config, error) {
@@ -43,12 +51,16 @@ func ClientTLS(tokenText, host string) (*tls.Config, error) {
 			err = leaf.VerifyHostname(host)
 		}
 		if err != nil {
-			return fmt.Errorf("%s is not of this token's cluster, and its certificate is not trusted: %w", host, err)
+			return fmt.Errorf("%s is not of this token's cluster, or the token's key has been removed, and its "+
+				"certificate is not trusted: %w", host, err)
 		}
 		return nil
 	}
 	// InsecureSkipVerify only turns off the built-in check, which verify replaces.
-	return &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true, VerifyConnection: verify}, nil
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, InsecureSkipVerify: true, VerifyConnection: verify,
+		NextProtos: []string{"http/1.1", keyProtocol + t.keyID()},
+	}, nil
 }
 
 // apiKey is on P-256 because browsers do not accept Ed25519 certificates.

@@ -15,7 +15,7 @@ func TestAnotherClusterGetsOnlyGossipAndRaft(t *testing.T) {
 	if a.Belong(1); answered(early) {
 		t.Error("a connection from before the node had a cluster lives on")
 	}
-	for s := range Service(len(serviceNames)) {
+	for s := range Keys {
 		go func() {
 			for conn, err := a.Listener(s).Accept(); err == nil; conn, err = a.Listener(s).Accept() {
 				_, _ = conn.Write([]byte{1})

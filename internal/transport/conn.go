@@ -2,11 +2,11 @@ package transport
 
 import (
 	"bufio"
-	"bytes"
 	"crypto/tls"
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -21,7 +21,9 @@ type Conn struct {
 	mesh   *Mesh
 	socket *socket
 	peer   hello
-	toSelf bool
+	// keyID names the key that the peer last proved for this connection, and session the connection itself.
+	keyID   atomic.Pointer[string]
+	session string
 
 	service        Service
 	callersCluster string
@@ -38,7 +40,15 @@ func (m *Mesh) open(socket *socket, secure *tls.Conn, service Service) (*Conn, e
 	state := secure.ConnectionState()
 	c := &Conn{mesh: m, socket: socket, peer: helloOf(state), in: secure, out: secure}
 	c.service, c.callersCluster = service, state.ServerName
-	c.toSelf = bytes.Equal(state.PeerCertificates[0].Raw, m.tls.Certificates[0].Certificate[0]) // serials are random
+	session, err := state.ExportKeyingMaterial("thalweg session", nil, sessionSize)
+	if err == nil {
+		err = m.self.checkVersion(c.peer)
+	}
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	c.session = string(session)
 	remote := c.peer.domain != m.self.domain
 	if remote && m.shaper != nil {
 		socket.Conn = m.shaper.slow(socket.Conn, c.peer.domain)
@@ -58,6 +68,13 @@ func (m *Mesh) open(socket *socket, secure *tls.Conn, service Service) (*Conn, e
 		socket.Close()
 		return nil, net.ErrClosed
 	}
+	// Under the lock, so that a removal of the key either is seen here or finds the connection.
+	key := m.ring.signerOf(state)
+	if key == nil {
+		socket.Close()
+		return nil, ErrWrongKey
+	}
+	c.keyID.Store(&key.id)
 	m.conns[c] = struct{}{}
 	return c, nil
 }
@@ -69,7 +86,7 @@ func (c *Conn) Peer() string { return c.peer.name }
 func (c *Conn) PeerDomain() string { return c.peer.domain }
 
 // ToSelf reports whether the other end is this very Mesh, rather than another that may have the same name.
-func (c *Conn) ToSelf() bool { return c.toSelf }
+func (c *Conn) ToSelf() bool { return c.peer.boot == c.mesh.self.boot }
 
 func (c *Conn) Read(p []byte) (int, error) { return c.in.Read(p) }
 

@@ -1,10 +1,13 @@
 package transport
 
 import (
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,16 +16,19 @@ import (
 	"strings"
 )
 
+// KeyPrefix starts every key. The digit is the version of the format.
+const KeyPrefix = "thk1_"
+
 const (
-	keyPrefix = "thk1_" // the digit is the version of the format
-	keySize   = 32
+	keySize = 32
+	idSize  = 8
 	// keyFileLimit stops a wrong path, such as a device or a data file, from being read whole.
 	keyFileLimit = 4096
 )
 
 var keyEncoding = base64.RawURLEncoding.Strict()
 
-// Key is the one secret of a cluster. Every other key is derived from it, each for a single purpose.
+// Key is the secret of a cluster. Every other key is derived from it, each for a single purpose.
 type Key struct{ secret [keySize]byte }
 
 // GenerateKey returns a new random key.
@@ -34,9 +40,9 @@ func GenerateKey() Key {
 
 // ParseKey reads the form that String gives, ignoring white space around it and a byte order mark.
 func ParseKey(text string) (Key, error) {
-	encoded, ok := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), keyPrefix)
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), KeyPrefix)
 	if !ok {
-		return Key{}, errors.New("not a cluster key: a key starts with " + keyPrefix + "; make one with `thalweg keygen`")
+		return Key{}, errors.New("not a cluster key: a key starts with " + KeyPrefix + "; make one with `thalweg keygen`")
 	}
 	secret, err := keyEncoding.DecodeString(encoded)
 	if err != nil || len(secret) != keySize {
@@ -64,13 +70,26 @@ func ReadKeyFile(path string) (Key, error) {
 }
 
 // String returns the secret itself, as a key file holds it.
-func (k Key) String() string { return keyPrefix + keyEncoding.EncodeToString(k.secret[:]) }
+func (k Key) String() string { return KeyPrefix + keyEncoding.EncodeToString(k.secret[:]) }
 
 // LogValue keeps the key out of logs.
 func (k Key) LogValue() slog.Value { return slog.StringValue("(cluster key)") }
 
-// GossipKey returns the AES-256 key of membership traffic.
-func (k Key) GossipKey() []byte { return k.derive("gossip") }
+// ID names the key, and reveals nothing of it. It is the start of the pin in the key's tokens.
+func (k Key) ID() string { return hex.EncodeToString(k.apiPin()[:idSize]) }
+
+// ParseKeyID checks that text has the form of an ID.
+func ParseKeyID(text string) (id string, ok bool) {
+	decoded, err := hex.DecodeString(text)
+	return hex.EncodeToString(decoded), err == nil && len(decoded) == idSize
+}
+
+// packetCipher is AES-256-GCM, whose constructors fail only for a key of another length.
+func (k Key) packetCipher() cipher.AEAD {
+	block, _ := aes.NewCipher(k.derive("gossip"))
+	sealer, _ := cipher.NewGCMWithRandomNonce(block)
+	return sealer
+}
 
 func (k Key) derive(purpose string) []byte {
 	derived, err := hkdf.Key(sha256.New, k.secret[:], nil, "thalweg 1 "+purpose, keySize)

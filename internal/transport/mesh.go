@@ -1,15 +1,18 @@
-// Package transport holds the cluster key and the links between agents.
+// Package transport holds the cluster's keys and the links between agents.
 //
 // One port, TCP and UDP, carries every service. A connection is handed out only after both ends have proved that
-// they hold the cluster key and speak the same protocol version, and nothing in that proof depends on a clock.
+// they hold a key in common and speak the same protocol version, and nothing in that proof depends on a clock.
 // API tokens and the API's certificate come from the same key, and neither reveals it.
 package transport
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"sync"
@@ -35,6 +38,12 @@ type Config struct {
 	// address of this host if Bind names no host. A port that is absent or 0 is the bound port.
 	Advertise string
 	Key       Key
+	// RingFile, if set, is where the keys are kept once they have been changed. See OpenRing.
+	RingFile string
+	// Release names this build, and Protocol what it speaks if that is not ProtocolVersion, to a peer that differs.
+	Release  string
+	Protocol int
+	Logger   *slog.Logger
 	// Shape slows the traffic between domains. Give every node the same one, or nil.
 	Shape *Shape
 }
@@ -42,7 +51,8 @@ type Config struct {
 // Mesh is a node's port, and the connections made through it.
 type Mesh struct {
 	self      hello
-	key       Key
+	ring      *Ring
+	log       *slog.Logger
 	addr      *net.TCPAddr
 	tls       *tls.Config
 	shaper    *shaper // nil without a Shape
@@ -51,6 +61,8 @@ type Mesh struct {
 	packets   chan Packet
 	listeners [len(serviceNames)]*listener
 	cluster   atomic.Uint64 // 0 until Belong
+	// certificates holds this node's for each key id, and outdated the last refusal of each peer of another version.
+	certificates, outdated sync.Map
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -61,15 +73,16 @@ type Mesh struct {
 }
 
 // Listen opens the mesh port.
-func Listen(config Config) (*Mesh, error) { return listen(config, protocolVersion) }
-
-func listen(config Config, version int) (*Mesh, error) {
+func Listen(config Config) (*Mesh, error) {
 	if config.Key == (Key{}) {
 		return nil, errors.New("no cluster key: make one with `thalweg keygen` and pass it with --key-file")
 	}
 	m := &Mesh{
-		self:    hello{name: config.Name, domain: config.Domain, version: version},
-		key:     config.Key,
+		self: hello{
+			name: config.Name, domain: config.Domain, release: config.Release, boot: rand.Text(),
+			version: cmp.Or(config.Protocol, ProtocolVersion),
+		},
+		log:     cmp.Or(config.Logger, slog.Default()),
 		packets: make(chan Packet, packetBacklog),
 		conns:   map[*Conn]struct{}{},
 	}
@@ -77,13 +90,18 @@ func listen(config Config, version int) (*Mesh, error) {
 	if m.shaper, err = newShaper(config.Shape, config.Domain); err != nil {
 		return nil, err
 	}
-	if m.tls, err = meshTLS(config.Key, m.self); err != nil {
+	if m.ring, err = OpenRing(config.RingFile, config.Key); err != nil {
 		return nil, err
 	}
+	m.tls, m.ring.changed = m.serverTLS(), m.revokeConns
 	if m.tcp, m.udp, err = bind(config.Bind); err != nil {
 		return nil, fmt.Errorf("open the mesh port (--bind %s): %w", config.Bind, err)
 	}
-	if m.addr, err = advertised(config.Advertise, m.tcp.Addr().(*net.TCPAddr)); err != nil {
+	if m.addr, err = advertised(config.Advertise, m.tcp.Addr().(*net.TCPAddr)); err == nil {
+		m.self.addr = m.addr.String()
+		_, err = m.certificate(m.ring.accepted()[0])
+	}
+	if err != nil {
 		m.tcp.Close()
 		m.udp.Close()
 		return nil, err
@@ -94,6 +112,7 @@ func listen(config Config, version int) (*Mesh, error) {
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.running.Go(m.acceptConns)
 	m.running.Go(m.receivePackets)
+	m.running.Go(m.serveKeys)
 	return m, nil
 }
 
@@ -105,9 +124,6 @@ func (m *Mesh) Domain() string { return m.self.domain }
 
 // Addr returns the IP:PORT at which peers reach this node.
 func (m *Mesh) Addr() string { return m.addr.String() }
-
-// GossipKey returns the key with which packets must be encrypted.
-func (m *Mesh) GossipKey() []byte { return m.key.GossipKey() }
 
 // Listener returns the one listener of a service. Its Accept returns a *Conn. Closing it ends the service for good.
 func (m *Mesh) Listener(s Service) net.Listener { return m.listeners[s] }
@@ -126,10 +142,8 @@ func (m *Mesh) Dial(ctx context.Context, addr string, s Service) (*Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	config := m.tls.Clone()
-	config.NextProtos, config.ServerName = []string{s.String()}, m.clusterName(s)
 	socket := newSocket(raw)
-	secure := tls.Client(socket, config)
+	secure := tls.Client(socket, m.clientTLS(s))
 	err = secure.HandshakeContext(ctx)
 	if err == nil && m.shaper != nil {
 		// The peer's domain is known only now, so the two round trips are paid afterwards.
@@ -172,6 +186,12 @@ func (m *Mesh) admit(raw net.Conn) {
 	}
 	conn, err := m.open(socket, secure, Service(service))
 	if err != nil {
+		// The peer keeps calling, so this is said once.
+		if peer := helloOf(secure.ConnectionState()); errors.Is(err, ErrWrongVersion) {
+			if last, _ := m.outdated.Swap(peer.name, peer.version); last != peer.version {
+				m.log.Warn("refused a peer", "peer", peer.addr, "error", err)
+			}
+		}
 		return
 	}
 	select {

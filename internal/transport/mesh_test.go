@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -35,7 +36,7 @@ func TestEveryServiceCarriesBytesBothWays(t *testing.T) {
 	payload := make([]byte, 600_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(payload[:300_000])
 	for _, domain := range []string{"east", "", "zürich"} {
-		for s := range Service(len(serviceNames)) {
+		for s := range Keys {
 			a, b := link(t, domain, &Shape{}, s)
 			if a.Peer() != "b" || a.PeerDomain() != domain || b.Peer() != "a" || b.PeerDomain() != "east" {
 				t.Fatalf("a met %v and b met %v", a.peer, b.peer)
@@ -60,7 +61,7 @@ func TestDialSaysWhyItWasRefused(t *testing.T) {
 	a, gone := node(t, "a", "", nil), node(t, "gone", "", nil)
 	stranger := must(Listen(Config{Name: "stranger", Bind: "127.0.0.1:0", Key: GenerateKey()}))
 	defer stranger.Close()
-	newer := must(listen(Config{Name: "newer", Bind: "127.0.0.1:0", Key: testKey}, protocolVersion+1))
+	newer := must(Listen(Config{Name: "newer", Bind: "127.0.0.1:0", Key: testKey, Protocol: ProtocolVersion + 1}))
 	defer newer.Close()
 	gone.Close()
 	for peer, want := range map[*Mesh]error{stranger: ErrWrongKey, newer: ErrWrongVersion, gone: syscall.ECONNREFUSED} {
@@ -74,8 +75,11 @@ func TestListenerRefusesAWrongKeyByItself(t *testing.T) {
 	a := node(t, "a", "", nil)
 	stranger := must(Listen(Config{Name: "stranger", Bind: "127.0.0.1:0", Key: GenerateKey()}))
 	defer stranger.Close()
-	stranger.tls.VerifyConnection = nil
-	conn := must(stranger.Dial(t.Context(), a.Addr(), Control))
+	trusting := stranger.clientTLS(Control)
+	trusting.VerifyConnection, trusting.GetClientCertificate = nil, nil
+	trusting.Certificates = []tls.Certificate{*must(stranger.certificate(stranger.ring.accepted()[0]))}
+	conn := must(tls.Dial("tcp", a.Addr(), trusting))
+	defer conn.Close()
 	var alert *net.OpError
 	if _, err := conn.Read(make([]byte, 1)); !errors.As(err, &alert) || alert.Op != "remote error" {
 		t.Errorf("got %v, not a TLS alert", err)

@@ -10,8 +10,7 @@ const (
 	maxPacket     = 64 << 10
 )
 
-// Packet is a datagram that arrived at the mesh port. Anyone may have sent it: its reader must authenticate it,
-// as gossip does with GossipKey.
+// Packet is a datagram that arrived at the mesh port. Its sender had an accepted key.
 type Packet struct {
 	Payload []byte
 	From    net.Addr
@@ -20,7 +19,7 @@ type Packet struct {
 // Packets returns the datagrams that arrive. Those that find it full are dropped. It is never closed.
 func (m *Mesh) Packets() <-chan Packet { return m.packets }
 
-// SendPacket sends a datagram, which the caller has encrypted, to the mesh port at addr.
+// SendPacket seals a datagram with the key in use, and sends it to the mesh port at addr.
 //
 // On the wire it follows the protocol version, the sender's domain and a zero byte. Only a Shape needs the domain,
 // so without one it is left out.
@@ -33,8 +32,18 @@ func (m *Mesh) SendPacket(addr string, payload []byte) error {
 	if m.shaper != nil {
 		datagram = append(datagram, m.self.domain...)
 	}
-	_, err = m.udp.WriteToUDP(append(append(datagram, 0), payload...), to)
+	_, err = m.udp.WriteToUDP(m.ring.accepted()[0].packets.Seal(append(datagram, 0), nil, payload, nil), to)
 	return err
+}
+
+// unseal returns nil unless an accepted key sealed the packet.
+func (r *Ring) unseal(sealed []byte) []byte {
+	for _, key := range r.accepted() {
+		if payload, err := key.packets.Open(nil, nil, sealed, nil); err == nil {
+			return payload
+		}
+	}
+	return nil
 }
 
 func (m *Mesh) receivePackets() {
@@ -48,11 +57,12 @@ func (m *Mesh) receivePackets() {
 		if n == 0 || buffer[0] != byte(m.self.version) {
 			continue
 		}
-		domain, payload, _ := bytes.Cut(buffer[1:n], []byte{0})
+		domain, sealed, _ := bytes.Cut(buffer[1:n], []byte{0})
+		payload := m.ring.unseal(sealed)
 		if len(payload) == 0 {
 			continue
 		}
-		packet := Packet{Payload: bytes.Clone(payload), From: from}
+		packet := Packet{Payload: payload, From: from}
 		deliver := func() {
 			select {
 			case m.packets <- packet:

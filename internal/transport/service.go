@@ -17,10 +17,13 @@ const (
 	Copy                   // state on its way to a copy
 	Fetch                  // state read back from a copy
 	API                    // requests forwarded between agents
+	Tap                    // samples of tuples
+	Keys                   // rings of keys; the mesh serves this one itself
 )
 
 var serviceNames = [...]string{
 	Gossip: "gossip", Raft: "raft", Control: "control", Data: "data", Copy: "copy", Fetch: "fetch", API: "api",
+	Tap: "tap", Keys: "keys",
 }
 
 func (s Service) String() string { return serviceNames[s] }

@@ -34,6 +34,7 @@ func (r Role) Allows(needed Role) bool { return r == Admin || (r == Read && need
 var (
 	ErrTokenMalformed = errors.New("not an API token, or one cut short; make one with `thalweg token`")
 	ErrTokenForeign   = errors.New("the token was not made with this cluster's key; make one with `thalweg token`")
+	ErrTokenRevoked   = errors.New("the token's key has been removed; make one with `thalweg token` from the key in use")
 	ErrTokenExpired   = errors.New("the token has expired; make a new one with `thalweg token`")
 )
 

@@ -1,4 +1,81 @@
 package protocol
 
-// Sweep is a replay or a purge of rejects.
-type Sweep struct{}
+import (
+	"fmt"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+)
+
+// Sweep is a replay or a purge of a job's kept rejects. It stays in the record until an epoch of its kind commits,
+// so a crash only has it begin again.
+type Sweep struct {
+	ID uint64
+	// Kind is cluster.Replay or cluster.Purge.
+	Kind cluster.BarrierKind
+}
+
+// The kinds of event that end a sweep.
+const (
+	Swept       EventKind = "rejects"
+	SweepUndone EventKind = "rejects-undone"
+)
+
+// Sweep returns the command that asks for a replay or a purge, or nil if that one is under way or no reject is kept.
+func (v View) Sweep(kind cluster.BarrierKind) (*Command, error) {
+	switch j := v.Job; {
+	case j.Rejected == 0 || j.Sweep != nil && j.Sweep.Kind == kind:
+		return nil, nil
+	case j.Sweep != nil && j.Phase == Running:
+		return nil, ErrBusy
+	case kind == cluster.Replay && j.Phase == Finished:
+		return nil, fmt.Errorf("%s has finished, so its results are final; to use its rejects, save them with "+
+			"`thalweg rejects --json` as the input of another job", j.Name)
+	default:
+		return j.Stamp(Command{Sweep: &Sweep{ID: j.Version, Kind: kind}}, v.Now), nil
+	}
+}
+
+// sweepAtRest purges a job that has no tasks to do it. A savepoint may be reading the rejects, and goes first.
+func (j *Job) sweepAtRest() *Command {
+	if j.Sweep == nil || j.Sweep.Kind != cluster.Purge || j.Phase == Running || j.Export != nil {
+		return nil
+	}
+	return &Command{Discard: true}
+}
+
+// RejectsShard is where the job keeps its rejects.
+func (j *Job) RejectsShard() cluster.ShardID {
+	return cluster.ShardID{State: j.Run.Placement[len(j.Run.Placement)-1].State}
+}
+
+// discardRejects gives the store a new state, as an update does to a vertex whose own it drops.
+func (j *Job) discardRejects() []Event {
+	j.States++
+	j.Run.Placement = j.Run.Placement.Clone()
+	j.Run.Placement[len(j.Run.Placement)-1] = cluster.Layout{State: j.States}
+	j.Held, j.Want = only(j.Held, j.Run.Placement), only(j.Want, j.Run.Placement)
+	return j.endSweep(0)
+}
+
+// Replays reports whether a replay is waiting for its epoch.
+func (j *Job) Replays() bool { return j.Sweep != nil && j.Sweep.Kind == cluster.Replay }
+
+func (j *Job) endSweep(kept int64) []Event {
+	text := fmt.Sprintf("%d rejects purged; %d kept now", j.Rejected, kept)
+	if j.Replays() {
+		text = fmt.Sprintf("%d rejects offered to their vertices again; %d kept now", j.Rejected, kept)
+	}
+	event := Event{Kind: Swept, Text: text, Subject: j.Sweep.ID}
+	j.Sweep, j.Rejected = nil, kept
+	return []Event{event}
+}
+
+// undoReplay calls off a replay that has not committed.
+func (j *Job) undoReplay(cause string) []Event {
+	if !j.Replays() {
+		return nil
+	}
+	event := Event{Kind: SweepUndone, Text: "no reject was replayed, because " + cause, Subject: j.Sweep.ID}
+	j.Sweep = nil
+	return []Event{event}
+}

@@ -103,12 +103,14 @@ func (a *Agent) start() error {
 
 	a.mesh, err = transport.Listen(transport.Config{
 		Name: c.Name, Domain: c.Domain, Bind: c.Bind, Advertise: c.Advertise, Key: c.Key, Shape: c.Shape,
+		RingFile: filepath.Join(c.DataDir, ringFile), Release: c.Version, Logger: c.Logger,
 	})
 	if err != nil {
 		return fmt.Errorf("the mesh port (--bind %s): %w", c.Bind, err)
 	}
 	a.onClose(func() { a.mesh.Close() })
-	public, url, err := listenAPI(*c, a.mesh.Addr())
+	a.noteStaleKeyFile()
+	public, url, err := listenAPI(*c, a.mesh.Addr(), a.mesh.Keys())
 	if err != nil {
 		return err
 	}
@@ -199,8 +201,8 @@ func (a *Agent) lead(measured *monitor.Monitor) *leader.Leader {
 func (a *Agent) serve(l *leader.Leader, public net.Listener) {
 	c := a.config
 	server := api.New(api.Config{
-		Name: c.Name, Version: c.Version, Key: c.Key, Log: a.log, Members: a.members, Leader: l, Logger: c.Logger,
-		Leading: a.leading.Load, Leaving: a.leaving.Load,
+		Name: c.Name, Version: c.Version, Key: a.mesh.Keys(), Log: a.log, Members: a.members, Leader: l, Logger: c.Logger,
+		Leading: a.leading.Load, Leaving: a.leaving.Load, Ring: a.mesh.Keys(), ShareKeys: a.shareKeys, DialService: a.dial,
 		Dial: func(ctx context.Context, node string) (net.Conn, error) { return a.dial(ctx, node, transport.API) },
 	}).Server()
 	for _, listener := range []net.Listener{public, a.mesh.Listener(transport.API)} {

@@ -49,7 +49,7 @@ func (a *Agent) Leave(ctx context.Context) {
 func (a *Agent) drain(ctx context.Context) error {
 	self := a.Self()
 	toLeader := func(ctx context.Context) (net.Conn, error) { return a.dial(ctx, a.log.Leader(), transport.API) }
-	leader := client.Over(toLeader, a.config.Key.Token(transport.Admin, 0), client.Patience{})
+	leader := client.Over(toLeader, a.mesh.Keys().InUse().Token(transport.Admin, 0), client.Patience{})
 	// ask repeats the request to drain until the leader's state shows it, so a change of leader loses nothing.
 	ask := func() (client.Drain, error) {
 		ctx, cancel := context.WithTimeout(ctx, electionPatience)

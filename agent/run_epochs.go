@@ -111,7 +111,7 @@ type pipeListener struct {
 
 func newPipes() pipes {
 	p := pipes{}
-	for _, s := range []transport.Service{transport.Control, transport.Data, transport.Copy, transport.Fetch} {
+	for _, s := range []transport.Service{transport.Control, transport.Data, transport.Copy, transport.Fetch, transport.Tap} {
 		p[s] = &pipeListener{make(chan net.Conn), make(chan struct{})}
 	}
 	return p

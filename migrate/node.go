@@ -74,7 +74,7 @@ func NewNode(config Config) *Node {
 func (n *Node) Run(ctx context.Context) {
 	for service, serve := range map[transport.Service]func(context.Context, net.Conn) error{
 		transport.Control: n.serveControl, transport.Data: n.serveData,
-		transport.Copy: n.serveCopy, transport.Fetch: n.serveFetch,
+		transport.Copy: n.serveCopy, transport.Fetch: n.serveFetch, transport.Tap: n.serveTap,
 	} {
 		n.busy.Go(func() { n.accept(ctx, service, serve) })
 	}

@@ -58,6 +58,7 @@ type Leader interface {
 	DrainStatus(node string) (remaining, stuck []string, err error)
 	Progress(name string) protocol.Progress
 	Rejects(ctx context.Context, name string) ([]engine.Reject, error)
+	Sweep(ctx context.Context, name string, kind cluster.BarrierKind) (uint64, error)
 	Peers() map[string]leader.PeerStatus
 	Samples() cluster.Samples
 	Gauges(name string) leader.Gauges
@@ -65,10 +66,15 @@ type Leader interface {
 	Plan(ctx context.Context, j *job.Job, policies []string) ([]policy.Report, error)
 }
 
+// Verifier checks tokens: a *transport.Ring, or one transport.Key.
+type Verifier interface {
+	Verify(token string) (transport.Role, error)
+}
+
 // Config ties the API to its node.
 type Config struct {
 	Name, Version string
-	Key           transport.Key
+	Key           Verifier
 	Log           Log
 	Members       Members
 	Leader        Leader
@@ -76,6 +82,11 @@ type Config struct {
 	Leading func() bool
 	// Leaving reports whether this node is on its way out.
 	Leaving func() bool
+	// Ring holds this node's keys, and ShareKeys merges them with another node's.
+	Ring      *transport.Ring
+	ShareKeys func(ctx context.Context, node string) error
+	// DialService connects to any service of a node.
+	DialService func(ctx context.Context, node string, s transport.Service) (net.Conn, error)
 	// Dial connects to another node's API service on the mesh.
 	Dial   func(ctx context.Context, node string) (net.Conn, error)
 	Logger *slog.Logger

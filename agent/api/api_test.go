@@ -51,7 +51,7 @@ func TestEveryDeclaredOperationIsGuarded(t *testing.T) {
 				want = map[string]int{"": 200}
 			} else if strings.HasPrefix(path, "/debug/") {
 				want[read] = 403
-			} else if method == "get" && !strings.HasSuffix(path, "/rejects") {
+			} else if method == "get" && !strings.HasSuffix(path, "/rejects") && !strings.HasSuffix(path, "/tap") && path != "/v1/keys" {
 				want[read] = 200
 			}
 			name := "j"

@@ -196,6 +196,10 @@ func (f *fake) Progress(string) protocol.Progress {
 	return protocol.Progress{Waiting: "on a, refused", Flows: map[string]cluster.Flow{"counts": {In: 5, Out: 4}}, Moving: 2}
 }
 
+func (f *fake) Sweep(_ context.Context, name string, kind cluster.BarrierKind) (uint64, error) {
+	return 9, f.record("sweep", name, kind)
+}
+
 func (f *fake) Rejects(context.Context, string) ([]engine.Reject, error) {
 	return []engine.Reject{{Raw: "bad"}}, nil
 }

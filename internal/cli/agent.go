@@ -22,10 +22,10 @@ import (
 // agentFlags is an agent's configuration as it is typed.
 type agentFlags struct {
 	agent.Config
-	keyFile, rtt, bandwidth, logLevel string
-	labels, allowPaths                []string
-	drainTimeout                      time.Duration
-	exitWithStdin                     bool
+	keyFile, rtt, bandwidth, logLevel, logFormat string
+	labels, allowPaths                           []string
+	drainTimeout                                 time.Duration
+	exitWithStdin                                bool
 }
 
 func shapeFlags(flags *pflag.FlagSet, rtt, bandwidth *string) {
@@ -63,6 +63,7 @@ func (f *agentFlags) declare(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", time.Minute, "how long to spend handing work over after SIGTERM")
 	shapeFlags(flags, &f.rtt, &f.bandwidth)
 	flags.StringVar(&f.logLevel, "log-level", "info", "the least `LEVEL` logged: debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "the `FORMAT` of the log: text or json")
 	// This is how the agents of `dev` notice its death, on any system.
 	flags.BoolVar(&f.exitWithStdin, "exit-with-stdin", false, "exit when stdin ends")
 	flags.Lookup("exit-with-stdin").Hidden = true
@@ -86,8 +87,13 @@ func (f *agentFlags) resolve(flags *pflag.FlagSet, log io.Writer) (err error) {
 		return usage("--expect and --drain-timeout cannot be negative")
 	case level.UnmarshalText([]byte(f.logLevel)) != nil:
 		return usage("--log-level is debug, info, warn or error, not %q", f.logLevel)
+	case f.logFormat != "text" && f.logFormat != "json":
+		return usage("--log-format is text or json, not %q", f.logFormat)
 	}
-	f.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: level}))
+	options := &slog.HandlerOptions{Level: level}
+	if f.Logger = slog.New(slog.NewTextHandler(log, options)); f.logFormat == "json" {
+		f.Logger = slog.New(slog.NewJSONHandler(log, options))
+	}
 	f.Version, f.Labels = version(), map[string]string{}
 	for _, label := range f.labels {
 		key, value, found := strings.Cut(label, "=")

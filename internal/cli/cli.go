@@ -80,9 +80,9 @@ func (c *cli) root() *cobra.Command {
 		}
 	}
 	group("On this host", c.run(), c.validate(), c.graph(), c.plan(), c.simulate(), c.dev())
-	group("Setting up a cluster", c.keygen(), c.token(), c.agent(), c.recover())
+	group("Setting up a cluster", c.keygen(), c.token(), c.keys(), c.agent(), c.recover())
 	group("Jobs", c.submit(), c.jobs(), c.top(), c.status(), c.wait(), c.pause(), c.resume(), c.stop(), c.delete(),
-		c.savepoint(), c.rejects(), c.events())
+		c.savepoint(), c.rejects(), c.tap(), c.events())
 	group("Moving work", c.migrate(), c.scale(), c.rebalance(), c.release())
 	group("Nodes", c.nodes(), c.drain(), c.undrain(), c.forget())
 	root.AddCommand(c.version())

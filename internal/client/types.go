@@ -153,11 +153,12 @@ type Event struct {
 
 // Reject is a tuple that a job could not use.
 type Reject struct {
-	ID     string `json:"id"`
-	Vertex string `json:"vertex"`
-	Cause  string `json:"cause"`
-	Origin string `json:"origin"`
-	Raw    string `json:"raw"`
+	ID           string `json:"id"`
+	Vertex       string `json:"vertex"`
+	Cause        string `json:"cause"`
+	Origin       string `json:"origin"`
+	Raw          string `json:"raw"`
+	Unreplayable string `json:"unreplayable,omitempty" doc:"Why the job, as it is now, cannot replay it, if it cannot."`
 }
 
 // Submission creates or updates a job.

@@ -11,9 +11,13 @@ import (
 
 // pass takes a barrier through the loop's tasks: everything before it has been processed, and nothing after it.
 func (l *loop) pass(b barrier) {
+	if b.kind == cluster.Replay {
+		l.replay(b.point)
+	}
 	for _, t := range l.tasks {
 		t.flush(true)
 	}
+	l.settleRejects(b.kind)
 	for _, t := range l.tasks {
 		for _, out := range t.outlets {
 			out.broadcast(message{kind: barrierMessage, barrier: b})

@@ -17,6 +17,8 @@ type Reject struct {
 	Cause  string `json:"cause"`
 	Origin string `json:"origin"`
 	Raw    string `json:"raw"`
+	// Unreplayable is set only in a listing of the store.
+	Unreplayable string `json:"unreplayable,omitempty"`
 }
 
 // RejectLimit is how many bytes of rejects a job keeps before it pauses.

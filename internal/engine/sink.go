@@ -104,6 +104,7 @@ func (d *delivery) checkRestored() error {
 }
 
 func (d *delivery) Process(b *tuple.Batch) {
+	d.task.offer(b)
 	d.encoded = d.sink.Encode(d.encoded, b)
 	switch {
 	case len(d.encoded) < pieceBytes:

@@ -86,7 +86,7 @@ func (r *reading) finished() bool { return r.loop.halted || r.watermark == tuple
 func (r *reading) hasNews() bool {
 	run := r.loop.owner
 	return run.barrier.Load().point != r.loop.cut ||
-		!r.finished() && (run.inputEnds.Load() || r.held != run.pressure.holds() || !r.held && r.woken.Load())
+		!r.finished() && (run.inputEnds.Load() || r.held != r.loop.holdsSource() || !r.held && r.woken.Load())
 }
 
 // read takes one turn at the source, and returns when the next is due.
@@ -100,7 +100,7 @@ func (r *reading) read(now time.Time) time.Time {
 		r.watermark = tuple.EndOfTime
 	}
 	next := never
-	if r.held = run.pressure.holds(); !r.finished() && !r.held {
+	if r.held = r.loop.holdsSource(); !r.finished() && !r.held {
 		if r.woken.Swap(false) || !r.next.After(now) {
 			progress, err := r.source.Read(r.loop.pace.batch(run.BatchRows))
 			if err != nil {

@@ -135,7 +135,7 @@ func (w *RowWriter) appendColumn(dst []byte, b *tuple.Batch, row, i int) []byte 
 
 // RejectOf describes a row that a vertex could not process. Its raw form holds the fields that the batch has.
 func RejectOf(schema tuple.Schema, b *tuple.Batch, row int, cause string) tuple.Reject {
-	reject := tuple.Reject{Cause: cause, Raw: NewRowWriter(schema).Append(nil, b, row)}
+	reject := tuple.Reject{Cause: cause, Raw: NewRowWriter(schema).Append(nil, b, row), Replay: keepRow(schema, b, row)}
 	if i := schema.Index(tuple.Origin); i >= 0 {
 		reject.Origin = string(b.Columns[i].Value(row).Bytes)
 	}

@@ -245,7 +245,7 @@ func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
 			d.Batch.Columns[0].AppendWord(tuple.String, tuple.Span(used, len(record)))
 			d.Batch.Len++
 		} else if err = d.Decode(record); err != nil && !errors.Is(err, errBlank) {
-			reject(tuple.Reject{Cause: err.Error(), Origin: r.origin, Line: line + 1, Raw: bytes.Clone(record)})
+			reject(d.RejectOf(record, r.origin, line+1, err))
 		}
 		if err == nil && d.line >= 0 {
 			d.Batch.Columns[d.line].AppendWord(tuple.Int, uint64(line+1))

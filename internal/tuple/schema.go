@@ -105,4 +105,5 @@ var RejectSchema = Schema{
 	{Name: "origin", Kind: String, Written: true},
 	{Name: "raw", Kind: String, Written: true},
 	{Name: EventTime, Kind: Time},
+	{Name: Replay, Kind: String},
 }

@@ -136,10 +136,12 @@ func (j *Job) admits(c Command) bool {
 		return j.Move == nil && c.Release.Vertex < len(j.Run.Placement)
 	case c.Export != nil:
 		return j.Export == nil && j.Move == nil && c.Export.Point == j.Committed
+	case c.Discard:
+		return j.sweepAtRest() != nil
 	case c.Report != nil:
 		return j.Export != nil && j.Export.ID == c.Report.ID
 	}
-	return c.Goal != "" || c.Rest != nil || c.Copy != nil
+	return c.Goal != "" || c.Rest != nil || c.Copy != nil || c.Sweep != nil
 }
 
 func (j *Job) nextPoint() cluster.Point {
@@ -181,6 +183,12 @@ func (j *Job) change(c Command) []Event {
 		j.Export, j.Exported = c.Export, c.At
 	case c.Report != nil:
 		return j.endExport(c)
+	case c.Sweep != nil:
+		events := j.undoReplay("a purge was asked for")
+		j.Sweep = c.Sweep
+		return events
+	case c.Discard:
+		return j.discardRejects()
 	}
 	return nil
 }
@@ -239,6 +247,7 @@ func (j *Job) rest(c Command) []Event {
 	// A pause without a cause is the user's own, who may have changed their mind since.
 	if j.Phase.AtRest() && (j.Cause != "" || j.Phase == Finished) {
 		j.Goal = j.Phase
+		events = append(events, j.undoReplay("the job is "+text)...)
 	}
 	return append(events, Event{Kind: Rested, Text: text})
 }
@@ -255,6 +264,10 @@ func (j *Job) undoMove(cause string) []Event {
 
 func (j *Job) commit(c Command) []Event {
 	kind := j.Barrier.Kind
+	var events []Event
+	if j.Sweep != nil && j.Sweep.Kind == kind {
+		events = j.endSweep(c.Commit.Rejected)
+	}
 	j.Committed, j.Barrier, j.Rejected, j.Restore = c.Commit.Point, nil, c.Commit.Rejected, nil
 	j.setCopies(c.Commit.Held, nil)
 	switch {
@@ -271,7 +284,7 @@ func (j *Job) commit(c Command) []Event {
 	case kind == cluster.Halt:
 		j.Closing = Paused
 	}
-	return nil
+	return events
 }
 
 func (j *Job) endExport(c Command) []Event {

@@ -13,6 +13,9 @@ import (
 // steer starts, restarts and ends the job's tasks.
 func (l *Leader) steer(v View) *Command {
 	j := v.Job
+	if c := j.sweepAtRest(); c != nil {
+		return c
+	}
 	if j.Phase != Running {
 		switch {
 		case j.Goal == Running && j.Phase != Finished:

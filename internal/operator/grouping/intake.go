@@ -150,7 +150,9 @@ func (in *intake) rejectLate(row int32, end int64) {
 	for i, column := range in.def.Key {
 		schema[i] = tuple.Field{Name: in.def.In.Schema[column].Name, Written: true}
 	}
-	in.env.Reject(format.RejectOf(schema, key, 0, cause+" (this stands for all of the key's rows that were combined)"))
+	reject := format.RejectOf(schema, key, 0, cause+" (this stands for all of the key's rows that were combined)")
+	reject.Replay = nil
+	in.env.Reject(reject)
 }
 
 func (in *intake) shardIndex(row int32) int {

@@ -11,7 +11,7 @@ import (
 )
 
 // listenAPI opens the API's port, which speaks plain HTTP only on loopback, and returns the URL to reach it at.
-func listenAPI(c Config, meshAddr string, keys ...*transport.Ring) (_ net.Listener, url string, err error) {
+func listenAPI(c Config, meshAddr string, keys *transport.Ring) (_ net.Listener, url string, err error) {
 	listener, err := net.Listen("tcp", c.API)
 	if err != nil {
 		return nil, "", fmt.Errorf("the API's port (--api %s): %w", c.API, err)
@@ -20,11 +20,7 @@ func listenAPI(c Config, meshAddr string, keys ...*transport.Ring) (_ net.Listen
 	if bound.IP.IsLoopback() && c.TLSCert == "" && c.TLSKey == "" {
 		return listener, "http://" + bound.String(), nil
 	}
-	if len(keys) == 0 {
-		ring, _ := transport.OpenRing("", c.Key)
-		keys = append(keys, ring)
-	}
-	settings, err := serverTLS(c, keys[0])
+	settings, err := serverTLS(c, keys)
 	if err != nil {
 		listener.Close()
 		return nil, "", err

@@ -54,9 +54,7 @@ func (r *rejecting) append(vertex string, reject tuple.Reject) {
 	}
 	r.batch.Columns[4].AppendBytes(tuple.String, reject.Raw)
 	r.batch.Columns[5].Append(tuple.OfTime(max(r.clock, time.Now().UnixMicro())))
-	for i := 6; i < len(r.batch.Columns); i++ {
-		r.batch.Columns[i].AppendBytes(tuple.String, reject.Replay)
-	}
+	r.batch.Columns[6].AppendBytes(tuple.String, reject.Replay)
 	if r.batch.Len++; r.batch.Full() {
 		r.emit()
 	}

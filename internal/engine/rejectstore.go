@@ -156,7 +156,9 @@ func StoredRejects(shard *state.Shard, graph *Graph) []Reject {
 	rejects := make([]Reject, len(kept))
 	for i, r := range kept {
 		rejects[i] = r.decoded().shown()
-		_ = judge //LATER
+		if err := judge.check(r); err != nil {
+			rejects[i].Unreplayable = err.Error()
+		}
 	}
 	return rejects
 }

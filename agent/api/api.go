@@ -115,6 +115,9 @@ func New(config Config) *API {
 	a.declareHealth()
 	a.declareJobs()
 	a.declareMoves()
+	a.declareSweeps()
+	a.declareTap()
+	a.declareKeys()
 	a.declareNodes()
 	a.declareWatching()
 	return a

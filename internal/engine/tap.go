@@ -88,7 +88,7 @@ func (tap *tap) sample(t *task, b *tuple.Batch) {
 	writer := format.NewRowWriter(t.vertex.shown())
 	for i := range rows {
 		row, tapped := i*b.Len/rows, Tapped{Task: t.index, At: now}
-		if size := rowBytes(b, row); size > TapTupleLimit {
+		if size := textBytes(b, row); size > TapTupleLimit {
 			tapped.Omitted = size
 		} else {
 			tapped.JSON = writer.Append(nil, b, row)
@@ -122,7 +122,7 @@ func (v *Vertex) shown() tuple.Schema {
 	return v.In.Schema
 }
 
-func rowBytes(b *tuple.Batch, row int) (size int) {
+func textBytes(b *tuple.Batch, row int) (size int) {
 	for i := range b.Columns {
 		size += len(b.Columns[i].Value(row).Bytes)
 	}

@@ -98,7 +98,7 @@ func (r *Redecoder) prepare(replay []byte) (origin, line tuple.Value, err error)
 func (r *Redecoder) Add(raw, replay []byte, now int64) (again tuple.Reject, ok bool) {
 	origin, line, err := r.prepare(replay)
 	if err == nil {
-		err = r.Decode(raw)
+		err = r.decodeMessage(raw)
 	}
 	if err != nil {
 		return tuple.Reject{Cause: err.Error(), Origin: string(origin.Bytes), Line: line.Int(), Raw: raw, Replay: replay}, false

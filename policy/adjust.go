@@ -1,270 +1,216 @@
 package policy
 
 import (
-	"math"
-	"slices"
+	"cmp"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
+// How long the cause of a change must last before anything moves.
 const (
-	// Hold is how long a gain must last before anything moves, and how long a job rests after a change.
+	// Hold is for a job that meets its goals. It gives tasks back, or leaves a node that is filling up, after half.
 	Hold = 10 * time.Second
-	// rateChange is FTDG's Δr, as a part of the rate.
-	rateChange = 0.2
-	// A move must gain this many seconds of latency, or this part of the overload or the traffic.
-	leastLatencyGain = 200e-6
-	leastRelief      = 0.1
-	// payback is the seconds within which the traffic that a move saves must exceed the state that it carries.
-	payback = 300
-	// Less traffic than this many bytes a second is not worth a move.
-	leastTraffic = 10e3
+	// A job in trouble waits for reliefHold or, if it has a deadline, for quickHold.
+	reliefHold = 2 * time.Second
+	quickHold  = 400 * time.Millisecond
 )
 
-// Adjuster follows one running job, and says when its placement should change. It remembers only enough to let
-// a gain prove itself, so a new leader starts with a new one. The zero value is ready for use.
+// Adjuster follows one running job, and says when its placement should change. It remembers only enough to let a gain
+// prove itself and not to repeat what failed, so a new leader starts with a new one. The zero value is ready for use.
 type Adjuster struct {
-	// Hold replaces the constant of that name, if set.
-	Hold time.Duration
+	// Interval is the time between barriers that the job's deadline needed when it last kept up, if it has.
+	Interval time.Duration
 
-	// wanted is when each kind of change was first seen to gain, in an unbroken run of calls.
-	wanted  map[Rule]time.Time
-	changed time.Time
-	// rate is the input rate that FTDG last optimised for.
+	// placement is the one that the watches are of.
+	placement cluster.Placement
+	watches   watches
+	// fewest holds the most tasks that each vertex has needed since it was first seen to need fewer.
+	fewest []int
+	// rate is the input rate that FTDG's steps last found nothing to do for.
 	rate float64
-	// step is the last scale-out, until it is judged, and futile the input rate at which one was undone.
-	step   *step
-	futile float64
+	// shrunk is the last scale-in, which was judged at shrunkAt.
+	shrunk   Trial
+	shrunkAt time.Time
+	bars     map[barred]bar
+}
+
+// watches has one for each kind of change, the most pressing first.
+type watches struct{ flight, relief, thrift, polish watch }
+
+// watch lets a change prove itself.
+type watch struct {
+	// ripe is when the change that has been found at each look will be made, and next the soonest that it is looked for.
+	ripe, next time.Time
+}
+
+// look returns a change once it has been found for as long as its hold. It rests between searches, which are dear.
+func (w *watch) look(now time.Time, rest time.Duration, find func() *change) *change {
+	if now.Before(w.next) {
+		return nil
+	}
+	c := find()
+	if c == nil {
+		*w = watch{next: now.Add(rest)}
+		return nil
+	}
+	if w.ripe.IsZero() {
+		w.ripe = now.Add(c.hold)
+	}
+	if now.Before(w.ripe) {
+		w.next = now.Add(min(rest, w.ripe.Sub(now)))
+		return nil
+	}
+	return c
 }
 
 // change is a new placement that a rule asks for.
 type change struct {
 	*candidate
 	Reason
-	// urgent changes do not wait for their gain to last.
-	urgent bool
-	// taken, if set, is called if the change is made.
-	taken func()
+	hold time.Duration
+	// relief is set if it answers trouble, rather than improving on what will do.
+	relief bool
 }
 
-// Adjust looks at a job with fresh measurements, and is meant to be called every second or two. The plan describes the new
-// placement if changed is set, and the present one otherwise. Its first reason then says what the change gains.
-func (a *Adjuster) Adjust(r Request, now time.Time) (plan Plan, changed bool, err error) {
-	p, err := newPlanner(r)
+// Change is a placement that a running job should move to. The first of its Reasons says why.
+type Change struct {
+	Plan
+	// Trial is to be judged once the job has run there for a while.
+	Trial Trial
+}
+
+// Adjust looks at a job with fresh measurements, and is meant to be called every second or more often. It returns nil
+// if the job should stay as it is, as it always should under the baselines. It goes on asking for a change until
+// that is made, or Abandon is called.
+func (a *Adjuster) Adjust(r Request, now time.Time) (*Change, error) {
+	c, err := present(r)
 	if err != nil {
-		return Plan{}, false, err
+		return nil, err
 	}
-	m := p.newModel(p.byLoad(Fill, true), p.hasOmens())
-	if slices.Contains(m.kept, unplaced) {
-		return p.by(p.Goals.Policy).plan(), true, nil
+	if !a.placement.Equal(r.Placement) {
+		a.placement, a.watches = r.Placement, watches{}
 	}
-	present := m.release().propose(p.Goals.Policy, m.kept)
-	hold := a.Hold
-	if hold == 0 {
-		hold = Hold
+	if !c.behind() && c.overload == 0 {
+		a.Interval = c.Interval
 	}
-	c, notes := a.consider(present, a.changed.IsZero() || now.Sub(a.changed) >= hold)
-	since := now
-	if c != nil && !a.wanted[c.Rule].IsZero() {
-		since = a.wanted[c.Rule]
+	next := a.consider(c, now)
+	if next == nil {
+		return nil, nil
 	}
-	if a.wanted = nil; c == nil || !c.urgent && now.Sub(since) < hold {
-		if c != nil {
-			a.wanted = map[Rule]time.Time{c.Rule: since}
-		}
-		plan = present.plan()
-		plan.Shortfalls = append(plan.Shortfalls, notes...)
-		return plan, false, nil
-	}
-	if a.changed = now; c.taken != nil {
-		c.taken()
-	}
-	plan = c.plan()
-	plan.Reasons, plan.Shortfalls = slices.Insert(plan.Reasons, 0, c.Reason), append(plan.Shortfalls, notes...)
+	plan := next.plan()
+	plan.Reasons = append([]Reason{next.Reason}, plan.Reasons...)
 	for i := range plan.Moves {
-		plan.Moves[i].Rule = c.Rule
+		plan.Moves[i].Rule = next.Rule
 	}
-	return plan, true, nil
+	return &Change{plan, c.trialOf(next)}, nil
 }
 
-// consider returns the most pressing change that the job's policy asks for. The baselines ask for none.
-func (a *Adjuster) consider(present *candidate, rested bool) (c *change, notes []Reason) {
-	policy := present.Goals.Policy
-	if policy == Auto || policy == FTDG {
-		c = present.flee()
-	}
-	if c != nil || !rested {
-		return c, nil
-	}
-	if policy == Auto || policy == TdStream {
-		c, notes = a.elasticity(present)
-	}
-	switch {
-	case c != nil, present.flatOut:
-	case policy == FTDG:
-		c = a.followRate(present)
-	case policy == TdStream:
-		c = present.repartition()
-	case policy == Auto:
-		c = present.polish()
-	}
-	return c, notes
+// Adapts reports whether a policy ever changes a job that is running.
+func Adapts(policy string) bool { return policy != RoundRobin && policy != RStorm }
+
+// Due is when the change that is proving itself will be made, or zero if none is.
+func (a *Adjuster) Due() time.Time {
+	w := a.watches
+	return cmp.Or(w.flight.ripe, w.relief.ripe, w.thrift.ripe, w.polish.ripe)
 }
 
-// replan places anew the tasks that leave picks, with some numbers of tasks. A handoff carries their state wherever
-// they go, so holders do not count.
-func (c *candidate) replan(placement cluster.Placement, leave func(v int, node string) bool) *candidate {
-	r := *c.Request
-	r.Placement, r.Holders = placement.Clone(), nil
-	for v, layout := range r.Placement {
-		for i, node := range layout.Tasks {
-			if !c.stays(v) && leave(v, node) {
-				layout.Tasks[i] = ""
+// remedy is one way to change a job, and the policies that have it.
+type remedy struct {
+	auto, ftdg, tdStream bool
+	find                 func() *change
+}
+
+// firstOf returns the first change that the job's policy has a remedy for, and that is not barred.
+func (a *Adjuster) firstOf(c *candidate, now time.Time, relief bool, remedies ...remedy) *change {
+	for _, r := range remedies {
+		if p := c.Goals.Policy; p == Auto && r.auto || p == FTDG && r.ftdg || p == TdStream && r.tdStream {
+			if next := r.find(); next != nil && !a.forbids(barred{next.Rule, relief}, c, now) {
+				next.relief = relief
+				return next
 			}
 		}
 	}
-	p := &planner{Request: &r, terrain: c.terrain, works: c.works, pools: c.pools, partial: true, flatOut: c.flatOut}
-	next := p.quickly()
-	// Moves are told from the layouts, and copies stay with their holders.
-	for v, layout := range next.layouts {
-		copy(layout.Tasks, c.layouts[v].Tasks)
-	}
-	r.Holders = c.Holders
-	next.predict()
-	return next
-}
-
-// quickly is the job's policy, except that auto starts from one rival only.
-func (p *planner) quickly() *candidate {
-	if p.Goals.Policy != Auto {
-		return p.by(p.Goals.Policy)
-	}
-	m := p.model(p.byLoad(Fill, true), true)
-	if p.flatOut {
-		return m.propose(RoundRobin, m.roundRobin(-1))
-	}
-	s := m.newSearch(m.ftdg(), adjustEffort/2, false)
-	s.descend()
-	s.trim(halfway(s.now), adjustEffort/4)
-	return m.propose(FTDG, s.at)
-}
-
-// flee moves work off the nodes that are predicted to fail, if the others can take it.
-func (c *candidate) flee() *change {
-	if c.omens == 0 {
-		return nil
-	}
-	omen := func(node string) string { return c.hosts[c.index[node]].omen }
-	next := c.replan(c.layouts, func(v int, node string) bool { return omen(node) != "" && !c.stages[v].pool.has[c.index[node]] })
-	if next.overload > c.overload+leastOverload {
-		return nil
-	}
-	for t, h := range c.at {
-		if node := c.hosts[h].Name; next.at[t] != h {
-			return &change{candidate: next, urgent: true, Reason: because(Failing, "", nil, "leave %s: %s", node, omen(node))}
-		}
-	}
 	return nil
 }
 
-func (c *candidate) inputRate() (rate float64) {
-	for _, w := range c.works {
-		if len(w.Inputs) == 0 {
-			rate += w.tuples
-		}
+func (a *Adjuster) consider(c *candidate, now time.Time) *change {
+	w := &a.watches
+	if next := w.flight.look(now, time.Second, func() *change {
+		return a.firstOf(c, now, false, remedy{auto: true, ftdg: true, find: c.flee})
+	}); next != nil || len(c.Measured.Vertices) == 0 {
+		return next
 	}
-	return rate
+	if !c.pressed() {
+		w.relief = watch{}
+	} else if next := w.relief.look(now, c.reliefHold()/2, func() *change { return a.relieve(c, now) }); next != nil {
+		return next
+	}
+	if c.flatOut {
+		w.thrift, w.polish = watch{}, watch{}
+		return nil
+	}
+	if next := a.thrift(c, now); next != nil || c.behind() {
+		return next
+	}
+	return w.polish.look(now, Hold/4, func() *change {
+		return lasting(Hold, a.firstOf(c, now, false,
+			remedy{auto: true, find: c.polish},
+			remedy{tdStream: true, find: c.repartition},
+			remedy{auto: true, ftdg: true, find: func() *change { return a.followRate(c) }}))
+	})
 }
 
-// followRate is FTDG's loop (steps 22 to 35): one round of its three steps for each change of the rate by Δr.
-func (a *Adjuster) followRate(present *candidate) *change {
-	rate := present.inputRate()
-	if math.Abs(rate-a.rate) <= rateChange*a.rate {
-		return nil
+func lasting(hold time.Duration, c *change) *change {
+	if c != nil {
+		c.hold = hold
 	}
-	m, at, rule := present.model, slices.Clone(present.at), Rule("")
-	if m.criticalVertex(at, adjustEffort/2) && present.latency-m.evaluate(at).latency > max(leastLatencyGain, equalLatency*present.latency) {
-		rule = Critical
-	} else {
-		copy(at, present.at)
-	}
-	if m.consolidate(at, adjustEffort/4) && rule == "" {
-		rule = Consolidated
-	}
-	if wider, grown := m.duplicate(at, adjustEffort/4); wider != nil {
-		if m, at = wider, grown; rule == "" {
-			rule = Duplicated
-		}
-	}
-	if rule == "" {
-		a.rate = rate
-		return nil
-	}
-	c := present.changeTo(m.propose(FTDG, at), rule)
-	c.taken = func() { a.rate = rate }
 	return c
 }
 
-// repartition runs Td-Stream again on the measured traffic, and takes its plan if that relieves an overload or the network.
-func (c *candidate) repartition() *change {
-	next := c.replan(c.layouts, func(int, string) bool { return true })
-	_, carried := c.price(next.at)
-	if c.relievedBy(next) || next.overload <= c.overload && saves(c.netBytes, next.netBytes, carried) {
-		return c.changeTo(next, TdStream)
+func (c *candidate) reliefHold() time.Duration {
+	switch timed := c.Goals.Deadline > 0; {
+	case c.flatOut && !timed: // it is always behind, and no worse off for that
+		return Hold
+	case c.flatOut || !timed:
+		return reliefHold
 	}
-	return nil
+	return quickHold
 }
 
-func (c *candidate) relievedBy(next *candidate) bool {
-	return next.overload < c.overload*(1-leastRelief)-10*leastOverload
+// relieve answers a job that is behind, late or near its limit.
+func (a *Adjuster) relieve(c *candidate, now time.Time) *change {
+	return lasting(c.reliefHold(), a.firstOf(c, now, true,
+		remedy{auto: true, tdStream: true, find: c.scaleOut},
+		remedy{auto: true, tdStream: true, find: c.answerSkew},
+		remedy{auto: true, find: c.relocate},
+		remedy{auto: true, find: c.widen},
+		remedy{tdStream: true, find: c.unload},
+		remedy{ftdg: true, find: c.shortenPath}))
 }
 
-func saves(before, after, carried float64) bool {
-	return before-after > max(leastRelief*before, leastTraffic, carried/payback)
-}
-
-// polish searches from the present placement, pricing each move, and takes a result whose gain exceeds its price.
-func (c *candidate) polish() *change {
-	s := c.newSearch(c.at, adjustEffort/2, true)
-	if s.descend(); !slices.Equal(s.at, c.at) {
-		s.trim(halfway(s.now), adjustEffort/4)
-		next := c.propose(Auto, s.at)
-		// s.now.latency has the price in it.
-		quicker := c.latency-s.now.latency > max(leastLatencyGain, equalLatency*c.latency)
-		balanced := c.peak > hot && next.peak < c.peak-leastRelief && next.latency <= c.latency
-		if c.relievedBy(next) || next.overload <= c.overload && (quicker || balanced || next.MeetsDeadline && !c.MeetsDeadline) {
-			next.improved = true
-			return c.changeTo(next, LocalSearch)
+// thrift gives back the tasks that the job has not needed at any look during the hold.
+func (a *Adjuster) thrift(c *candidate, now time.Time) *change {
+	w := &a.watches.thrift
+	if w.ripe.IsZero() {
+		a.fewest = make([]int, len(c.stages))
+	}
+	spare := false
+	for v, count := range c.size(cold, true, c.bound) {
+		a.fewest[v] = max(a.fewest[v], count)
+		spare = spare || a.fewest[v] < len(c.layouts[v].Tasks) && !c.stays(v)
+	}
+	switch {
+	case !spare:
+		*w = watch{}
+	case w.ripe.IsZero():
+		w.ripe = now.Add(Hold / 2)
+	case !now.Before(w.ripe) && !c.behind():
+		next := a.firstOf(c, now, false, remedy{auto: true, tdStream: true, find: func() *change { return c.scaleIn(a.fewest) }})
+		if next == nil {
+			*w = watch{}
 		}
-	}
-	if c.crossBytes < leastTraffic {
-		return nil
-	}
-	// No latency is traded for traffic here, or each trade would invite another.
-	limit := c.score
-	limit.latency *= (1 + roughly) / (1 + equalLatency)
-	s = c.newSearch(c.at, 0, false)
-	s.trim(limit, adjustEffort/4)
-	if _, carried := c.price(s.at); saves(c.crossBytes, s.now.crossBytes, carried) {
-		return c.changeTo(c.propose(Auto, s.at), LocalSearch)
+		return next
 	}
 	return nil
-}
-
-// halfway lets a running job trade only half of what counts as equal, or the next search would buy it back.
-func halfway(fastest score) score {
-	fastest.latency *= (1 + equalLatency/2) / (1 + equalLatency)
-	return fastest
-}
-
-func (c *candidate) changeTo(next *candidate, rule Rule) *change {
-	figures := Figures{
-		"latency_ms_before": c.latency * 1000, "latency_ms": next.latency * 1000,
-		"cross_domain_bytes_per_s_before": c.crossBytes, "cross_domain_bytes_per_s": next.crossBytes,
-		"peak_before": c.peak, "peak": next.peak, "nodes_before": float64(c.nodes), "nodes": float64(next.nodes),
-	}
-	return &change{candidate: next, Reason: because(rule, "", figures,
-		"%s: path %v to %v, %.0f to %.0f bytes/s between domains, fullest node %.0f%% to %.0f%%, nodes %d to %d", rule,
-		brief(c.latency), brief(next.latency), c.crossBytes, next.crossBytes, c.peak*100, next.peak*100, c.nodes, next.nodes)}
 }

@@ -16,6 +16,8 @@ type score struct {
 	crossBytes, netBytes float64
 	// peak is the utilisation of the fullest host, and cores what the vertices that are fed flat out can use.
 	peak, cores float64
+	// strain is the largest part that the job takes of a loop, or of what other work leaves of a host.
+	strain float64
 	// failures is the rate at which some host of the job fails, and exposure is -ln of the edges' part of r(G).
 	failures, exposure float64
 	// omens counts the hosts that are predicted to fail, and last is the task that ends the critical path.
@@ -78,6 +80,8 @@ func queueing(utilisation float64) float64 {
 	}
 	return tail * utilisation / (1 - utilisation)
 }
+
+func (h *host) strain(load float64) float64 { return load / max(h.cores-h.busy, leastShare*h.cores) }
 
 func (h *host) queueing(load float64) float64 {
 	return queueing((h.busy+load)/h.cores) / max(h.cores, 1)
@@ -156,7 +160,7 @@ func (m *model) loadHosts(at assignment, sc *score) {
 					m.loop[t] = m.loop[lead]
 				}
 			}
-			m.loopLoad[m.loop[t]] += task.cpu/host.speed + task.waiting
+			m.loopLoad[m.loop[t]] += task.occupies(host)
 			if s.flatOut {
 				sc.cores += host.speed * min(1, max(0, host.cores-float64(g.running)))
 				g.running++
@@ -167,7 +171,7 @@ func (m *model) loadHosts(at assignment, sc *score) {
 		}
 	}
 	for _, load := range m.loopLoad {
-		sc.overload += m.excess(load)
+		sc.overload, sc.strain = sc.overload+m.excess(load), max(sc.strain, load)
 	}
 	sc.nodes = len(m.used)
 	for _, h := range m.used {
@@ -175,6 +179,7 @@ func (m *model) loadHosts(at assignment, sc *score) {
 		g.wait, g.latest = host.queueing(g.load), -1
 		sc.overload += m.excess(1+(g.load-host.room)/host.cores) + max(0, min(g.memory, g.memory+host.memoryUsed-host.memory))/host.memory
 		sc.peak = max(sc.peak, (host.busy+g.load)/host.cores)
+		sc.strain = max(sc.strain, host.strain(g.load))
 		sc.failures += host.failures
 		if host.omen != "" {
 			sc.omens++

@@ -133,7 +133,7 @@ func (l *lister) place(v int) {
 		}
 		ready := l.ready(inputs[t-s.first], best, shuffled[best], math.Inf(1))
 		l.finishes[t], l.loops[t] = ready+l.span(t, best), l.loopOn(t, best)
-		l.loopLoads[l.loops[t]] += l.tasks[t].cpu/l.hosts[best].speed + l.tasks[t].waiting
+		l.loopLoads[l.loops[t]] += l.tasks[t].occupies(&l.hosts[best])
 		l.put(t, best)
 		l.waits[best] = l.hosts[best].queueing(l.load[best])
 		if l.finishes[t] > end {
@@ -225,5 +225,5 @@ func (l *lister) loopOn(t, h int) int {
 
 func (l *lister) span(t, h int) float64 {
 	task, host := &l.tasks[t], &l.hosts[h]
-	return l.running(task.stage, host, l.waits[h], l.loopLoads[l.loopOn(t, h)]+task.cpu/host.speed+task.waiting)
+	return l.running(task.stage, host, l.waits[h], l.loopLoads[l.loopOn(t, h)]+task.occupies(host))
 }

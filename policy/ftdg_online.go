@@ -112,7 +112,7 @@ func (m *model) duplicate(at assignment, effort int) (*model, assignment) {
 		for _, h := range append(m.neighbours(at, t), at[t]) {
 			grown := slices.Insert(slices.Clone(at), s.end, h)
 			sc := wider.evaluate(grown)
-			if sc.overload <= now.overload && sc.latency < now.latency*(1-equalLatency)-leastLatencyGain {
+			if sc.overload <= now.overload && sc.latency < now.latency*(1-leastRelief) {
 				return wider, grown
 			}
 			if effort -= len(at); effort < 0 {

@@ -13,6 +13,9 @@ const AllTasks = -1
 
 // Migrate puts one task of a vertex, or all, on a node.
 func Migrate(s Snapshot, d cluster.Demand, layout *cluster.Layout, task int, to string) error {
+	if err := onEach(d); err != nil {
+		return err
+	}
 	node, alive := s.node(to)
 	switch {
 	case !alive:
@@ -38,6 +41,9 @@ func Migrate(s Snapshot, d cluster.Demand, layout *cluster.Layout, task int, to 
 
 // Scale gives a vertex of a placement a number of tasks.
 func Scale(s Snapshot, d cluster.Demand, placement cluster.Placement, vertex, count int) error {
+	if err := onEach(d); err != nil {
+		return err
+	}
 	layout := &placement[vertex]
 	if most := limit(d, *layout); count < 1 || count > most {
 		return fmt.Errorf("%s can have from 1 to %d tasks, not %d", d.Name, most, count)

@@ -49,12 +49,16 @@ type task struct {
 	// vertex is the stage's position, and share the task's part of the stage's tuples.
 	vertex int
 	share  float64
-	// cpu is in cores at speed 1, and waiting is the part of its time that the task waits.
-	cpu, waiting, memory float64
+	// cpu is what the task costs its host, in cores at speed 1, and computing the part of that which its loop spends.
+	// waiting is the part of its time that the task waits.
+	cpu, computing, waiting, memory float64
 	// holders, if set, are the only hosts that the task may go to.
 	holders []int
 	fixed   bool
 }
+
+// occupies is the part of its loop's time that a task takes on a host.
+func (t *task) occupies(h *host) float64 { return t.computing/h.speed + t.waiting }
 
 func (p *planner) newModel(counts []int, wary bool) *model {
 	m := &model{planner: p, wary: wary, layouts: p.Placement.Clone(), stages: make([]stage, len(counts))}
@@ -154,8 +158,8 @@ func (m *model) addTasks(v int) {
 	}
 	for _, share := range normalize(shares) {
 		m.tasks = append(m.tasks, task{
-			stage: s, vertex: v, share: share, cpu: share * s.tuples * s.cost, waiting: share * s.tuples * s.wait,
-			memory: taskOverhead + s.state/float64(count),
+			stage: s, vertex: v, share: share, cpu: share * s.tuples * (s.cost + s.upkeep),
+			computing: share * s.tuples * s.cost, waiting: share * s.tuples * s.wait, memory: taskOverhead + s.state/float64(count),
 		})
 	}
 }

@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"math"
-	"slices"
 )
 
 // Fill is Td-Stream's μ: the part of a node, or of a task's time, that a plan sets out to use.
@@ -49,8 +48,8 @@ func (p *planner) size(fill float64, wary bool, settle func(v, count int) int) [
 				chain[v] = chain[w.feeds[0].from]
 			}
 		}
-		load[chain[v]] += w.tuples * (w.cost/p.slowest(v) + w.wait)
-		waits[chain[v]] = waits[chain[v]] || w.wait > 0
+		load[chain[v]] += w.load(p.poolOf(v, false).typical)
+		waits[chain[v]] = waits[chain[v]] || w.wait > w.cost+w.upkeep || w.Hints.Wait > 0
 	}
 	counts, loop := make([]int, len(p.works)), make([]float64, len(p.works))
 	for v := range p.works {
@@ -78,10 +77,9 @@ func (p *planner) size(fill float64, wary bool, settle func(v, count int) int) [
 	return counts
 }
 
-// slowest is the speed that a vertex's tasks can count on.
-func (p *planner) slowest(v int) float64 {
-	speed := func(h int) float64 { return p.hosts[h].speed }
-	return speed(slices.MinFunc(p.poolOf(v, false).hosts, func(a, b int) int { return cmp.Compare(speed(a), speed(b)) }))
+// load is how many tasks a vertex would keep busy on hosts like one. A task has one core at most, and less under a quota.
+func (w *work) load(h *host) float64 {
+	return w.tuples * max(w.cost/h.speed+w.wait, (w.cost+w.upkeep)/(h.speed*h.cores))
 }
 
 // settle keeps the number of tasks of a vertex that has some, unless the job's bounds have changed.

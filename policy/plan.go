@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,7 +103,35 @@ func Schedule(r Request) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	p.placeEach()
 	return p.by(p.Goals.Policy).plan(), nil
+}
+
+// Assess returns what the cost model says of a job where it is.
+func Assess(r Request) (Plan, error) {
+	c, err := present(r)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := c.plan()
+	plan.Shortfalls = append(plan.Shortfalls, c.hotKeys()...)
+	return plan, nil
+}
+
+// ErrUnplaced says that a task has no node, or one that it has to leave.
+var ErrUnplaced = errors.New("the job is yet to be placed")
+
+// present is the candidate that a running job is.
+func present(r Request) (*candidate, error) {
+	p, err := newPlanner(r)
+	if err != nil {
+		return nil, err
+	}
+	m := p.model(p.byLoad(Fill, true), true)
+	if slices.Contains(m.kept, unplaced) {
+		return nil, ErrUnplaced
+	}
+	return m.release().propose(p.Goals.Policy, m.kept), nil
 }
 
 // AddUsage adds a plan's load to that of others, so that the next job is planned around it.

@@ -100,7 +100,7 @@ func (c *candidate) reasons() (reasons []Reason) {
 
 func (c *candidate) whyCount(v int) Reason {
 	s := &c.stages[v]
-	count, load := s.end-s.first, s.tuples*(s.cost+s.wait)
+	count, load := s.end-s.first, s.load(s.pool.typical)
 	why := fmt.Sprintf("%.6g tuples/s at %v each keep %.3g of a task busy", s.tuples, brief(s.cost+s.wait), load)
 	switch {
 	case s.Limit == 1 || s.Max == 1 && s.Min == 0:

@@ -41,7 +41,7 @@ func BenchmarkAdjust10000TasksOn1000Nodes(b *testing.B) {
 		r = observed(r, 1.3e6)
 		b.Run(policy, func(b *testing.B) {
 			measure(b, func() {
-				if _, _, err := new(Adjuster).Adjust(r, time.Unix(1, 0)); err != nil {
+				if _, err := new(Adjuster).Adjust(r, time.Unix(1, 0)); err != nil {
 					b.Fatal(err)
 				}
 			})

@@ -13,6 +13,8 @@ const (
 	secondsPerDay = 86400
 	// Up to this many nodes, each pair has a route of its own. Beyond it, routes join domains.
 	mostSites = 64
+	// However busy other programs keep a host, its scheduler leaves the agent this part. If not, its speed shows it.
+	leastShare = 0.25
 )
 
 // terrain is the cluster in the cost model's terms: positions for names, and seconds for every time.
@@ -97,13 +99,13 @@ func (t *terrain) newHost(r *Request, n cluster.Node, own cluster.Usage) host {
 	s, others := r.Samples.Nodes[n.Name], r.Others[n.Name]
 	h := host{
 		Node: n, cores: cmp.Or(s.Cores, float64(max(n.Cores, 1))), speed: cmp.Or(s.Speed, 1),
-		busy:       max(others.Cores, s.CPU-own.Cores),
 		memory:     cmp.Or(float64(s.Memory), math.Inf(1)),
 		memoryUsed: float64(max(others.Memory, s.MemoryUsed-own.Memory)),
 		bandwidth:  cmp.Or(s.Bandwidth, math.Inf(1)),
 		failures:   cmp.Or(s.FailuresPerDay, cluster.DefaultFailuresPerDay) / secondsPerDay,
 		avoided:    r.Avoid[n.Name], full: r.Full[n.Name], omen: Omen(s),
 	}
+	h.busy = others.Cores + min(max(0, s.CPU-max(s.TaskCPU, own.Cores+others.Cores)), (1-leastShare)*h.cores)
 	h.room = max(0, h.cores*(1-risk(h.failures, t.recovery))-h.busy)
 	return h
 }
@@ -206,6 +208,8 @@ type pool struct {
 	hosts []int
 	has   []bool
 	cores int
+	// typical is the host that has the median of what one task can get done.
+	typical *host
 }
 
 // pool narrows the hosts that a vertex's pins allow to the sound ones, unless that leaves none.
@@ -220,8 +224,14 @@ func (t *terrain) pool(d cluster.Demand, wary bool) *pool {
 		p.has[h] = true
 		p.cores += int(math.Ceil(t.hosts[h].cores))
 	}
+	p.typical = &t.hosts[slices.SortedStableFunc(slices.Values(p.hosts), func(a, b int) int {
+		return cmp.Compare(t.hosts[a].strength(), t.hosts[b].strength())
+	})[len(p.hosts)/2]]
 	return p
 }
+
+// strength is the work that one task can do on a host, in cores at speed 1.
+func (h *host) strength() float64 { return h.speed * min(h.cores, 1) }
 
 // narrow keeps the hosts that pass a test, unless none does.
 func narrow(hosts []int, keep func(int) bool) []int {

@@ -16,6 +16,8 @@ type work struct {
 	tuples, out, selectivity float64
 	// cost is CPU seconds per tuple at speed 1, and wait the seconds without the CPU.
 	cost, wait, state float64
+	// upkeep is the CPU seconds that a tuple costs its node outside the task.
+	upkeep float64
 	// flatOut is set at and below a source that reads as fast as it can, whose rate is then only nominal.
 	flatOut bool
 	// quiet vertices get nothing but rejects.
@@ -78,14 +80,17 @@ func (w *work) feed(i int, upstream *work) feed {
 	return f
 }
 
-// sumTasks adds up a vertex's tasks; Idle and Blocked are means.
+// sumTasks adds up a vertex's tasks. Blocked is the mean, and Idle that of the busiest.
 func sumTasks(s cluster.VertexSample) (sum cluster.TaskSample) {
-	for _, task := range s.Tasks {
+	for i, task := range s.Tasks {
 		sum.In += task.In
 		sum.Out += task.Out
 		sum.Busy += task.Busy
 		sum.StateBytes += task.StateBytes
-		sum.Idle += task.Idle / float64(len(s.Tasks))
+		sum.Upkeep += task.Upkeep
+		if i == 0 || task.Idle < sum.Idle {
+			sum.Idle = task.Idle
+		}
 		sum.Blocked += task.Blocked / float64(len(s.Tasks))
 		sum.QueueWait = max(sum.QueueWait, task.QueueWait)
 	}
@@ -117,15 +122,31 @@ func (w *work) measure(t *terrain) {
 	if handled < leastRate {
 		return
 	}
-	var spent float64
+	var spent, waited float64
 	for _, task := range w.sample.Tasks {
 		speed := 1.0
-		if h, alive := t.index[task.Node]; alive {
+		if h, alive := t.index[task.Node]; alive && task.CPU == 0 {
 			speed = t.hosts[h].speed
 		}
-		spent += max(0, task.Busy-task.In*w.wait) * speed
+		spent, waited = spent+coresOf(task, w.Demand)*speed, waited+task.Waiting
 	}
 	w.cost, w.selectivity = cmp.Or(spent/handled, w.cost), seen.Out/handled
+	w.wait, w.upkeep = max(w.wait, waited/handled), seen.Upkeep/handled
+}
+
+// coresOf is the CPU that a task's own work took: as measured, or else its busy time less the waits that are hinted.
+func coresOf(task cluster.TaskSample, d cluster.Demand) float64 {
+	return cmp.Or(task.CPU, max(0, task.Busy-task.In*d.Hints.Wait.Seconds()))
+}
+
+// scaled returns the works at some times their sources' rates.
+func scaled(works []work, factor float64) []work {
+	works = slices.Clone(works)
+	for v := range works {
+		works[v].tuples *= factor
+	}
+	propagate(works)
+	return works
 }
 
 func propagate(works []work) {
@@ -159,7 +180,7 @@ func assumeRates(works []work, t *terrain) {
 	for _, w := range unit {
 		if w.flatOut && w.tuples > 0 {
 			tasks := min(cmp.Or(w.Max, w.Limit), w.Limit, t.pool(w.Demand, false).cores)
-			total += w.tuples * w.cost
+			total += w.tuples * (w.cost + w.upkeep)
 			rate = min(rate, 0.5*cores/total, 0.25*float64(tasks)/(w.tuples*(w.cost+w.wait)))
 		}
 	}
@@ -177,7 +198,7 @@ func (r *Request) ownUsage() map[string]cluster.Usage {
 	for _, d := range r.Demands {
 		for _, task := range r.Measured.Vertices[d.Name].Tasks {
 			u := own[task.Node]
-			u.Cores += max(0, task.Busy-task.In*d.Hints.Wait.Seconds())
+			u.Cores += coresOf(task, d) + task.Upkeep
 			u.Memory += task.StateBytes
 			own[task.Node] = u
 		}

@@ -7,11 +7,14 @@ import (
 	"time"
 )
 
-// Moment is what one node measured in about a second. No field holds a time of day, so clocks may disagree.
+// Moment is what one node measured in a second or less. No field holds a time of day, so clocks may disagree.
 type Moment struct {
 	// Sequence counts from 1 in each boot of the node.
 	Sequence uint64
+	Period   time.Duration
 	Node     NodeSample
+	// Process is the cores that the agent used, and Throttled those that it waited for because its quota was spent.
+	Process, Throttled float64
 	// RoundTrips goes by peer.
 	RoundTrips map[string]time.Duration `msgpack:",omitempty"`
 	Runs       []RunTally               `msgpack:",omitempty"`
@@ -22,8 +25,10 @@ type RunTally struct {
 	Incarnation uint64
 	Generation  uint32
 	Period      time.Duration
-	Tasks       []TaskTally
-	Links       map[string]LinkTally `msgpack:",omitempty"`
+	// Timed is set if the job has a deadline.
+	Timed bool `msgpack:",omitempty"`
+	Tasks []TaskTally
+	Links map[string]LinkTally `msgpack:",omitempty"`
 	// Latency holds the times from a source to visible output.
 	Latency Histogram `msgpack:",omitempty"`
 }
@@ -36,8 +41,14 @@ type TaskTally struct {
 	Vertex, Index       int
 	In, Out             int64
 	Busy, Blocked, Idle time.Duration
-	StateBytes          int64
-	QueueWait           Mean
+	// Computing is the part of Busy for which the task held a core.
+	Computing time.Duration
+	// Arrived is what came due at a source, read or not, and Backlog what waited there at the end.
+	// They mean something only if Counted is set: once the source has shown that it can count a backlog.
+	Arrived, Backlog int64
+	Counted          bool
+	StateBytes       int64
+	QueueWait        Mean
 	// Output is how long a sink took to make its input visible.
 	Output Mean
 	Inputs []EdgeTally

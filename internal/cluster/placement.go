@@ -37,6 +37,8 @@ type Demand struct {
 	Commits bool
 	// Immovable is set if a move would lose something. Only a failure, a drain or the user then moves or rescales it.
 	Immovable bool `msgpack:",omitempty"`
+	// Each, if set, has the vertex run one task on every node with these labels.
+	Each map[string]string `msgpack:",omitempty"`
 	// Requires lists what a node must have among its Abilities to run the vertex.
 	Requires []string `msgpack:",omitempty"`
 }
@@ -47,6 +49,9 @@ type Layout struct {
 	// Tasks holds each task's node, and Owners each shard's task.
 	Tasks  []string
 	Owners []uint16
+	// Homes names, for the first shards of a vertex with Each, the node whose input the shard is about. While that node
+	// has no task, task 0 keeps the shard unread. The slice is replaced, never changed.
+	Homes []string `msgpack:",omitempty"`
 	// Manual is set by a move or a rescale that the user asked for.
 	Manual bool
 	// Min and Max are the bounds that the number of tasks was chosen under.
@@ -92,6 +97,7 @@ func (p Placement) Clone() Placement {
 // Equal reports whether both put the same tasks and shards in the same places.
 func (p Placement) Equal(other Placement) bool {
 	return slices.EqualFunc(p, other, func(a, b Layout) bool {
-		return a.State == b.State && slices.Equal(a.Tasks, b.Tasks) && slices.Equal(a.Owners, b.Owners)
+		return a.State == b.State && slices.Equal(a.Tasks, b.Tasks) && slices.Equal(a.Owners, b.Owners) &&
+			slices.Equal(a.Homes, b.Homes)
 	})
 }

@@ -14,6 +14,8 @@ type Samples struct {
 type NodeSample struct {
 	// Cores may be a fraction under a CPU quota, and defaults to Node.Cores. CPU is how many of them are in use.
 	Cores, CPU float64
+	// TaskCPU is the part of CPU that is put down to the tasks of jobs.
+	TaskCPU float64 `msgpack:",omitempty"`
 	// Speed is relative to the core that costs are stated for.
 	Speed              float64
 	Memory, MemoryUsed int64
@@ -50,6 +52,8 @@ type JobSample struct {
 	Vertices map[string]VertexSample
 	// Recovery is the time from a failure to running again, and Commit that from a barrier to its commit.
 	Recovery, Commit time.Duration
+	// P50 and P99 are times from a source reading a tuple to visible output, or 0 if none was timed.
+	P50, P99 time.Duration
 }
 
 // VertexSample is one vertex's part of a JobSample.
@@ -63,6 +67,8 @@ type VertexSample struct {
 	// Both are 0 if the source cannot tell.
 	Offered float64
 	Backlog int64
+	// Output is the mean time that a sink takes to make its input visible.
+	Output time.Duration
 }
 
 // TaskSample is one task's part of a JobSample.
@@ -73,13 +79,22 @@ type TaskSample struct {
 	// Busy, Blocked and Idle are parts of the time, from 0 to 1: at work, waiting for room downstream, and waiting
 	// for input. Tasks that run as one loop each count their own work as Busy, and share Blocked and Idle.
 	Busy, Blocked, Idle float64
+	// CPU is the cores that the work took, and Waiting the part of the time for which the task held no core though it
+	// was busy. Unlike Busy, neither grows when a node is starved. Both are 0 if only Busy is known.
+	CPU, Waiting float64
+	// Upkeep is the task's part of the cores that its agent used besides: on links, copies and waking up.
+	Upkeep float64
 	// QueueWait is how long input waited for the task.
 	QueueWait  time.Duration
 	StateBytes int64
 }
 
 // EdgeSample is the traffic on one input of a vertex, per second and over all its tasks.
-type EdgeSample struct{ Tuples, Bytes float64 }
+type EdgeSample struct {
+	Tuples, Bytes float64
+	// Hop is the mean time since the loop before took the tuples up, or 0 within a loop.
+	Hop time.Duration
+}
 
 // Hints stand in for a vertex's measurements. Zero means unknown.
 type Hints struct {

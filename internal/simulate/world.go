@@ -43,6 +43,8 @@ type running struct {
 	turn     uint64
 	plan     policy.Plan
 	adjuster policy.Adjuster
+	// trial is the last change, until it is judged.
+	trial *policy.Trial
 	// window is nil while the job is down.
 	window *window
 	// backlog is in tuples. looks counts the calls of the adjuster that are still to come.
@@ -172,6 +174,7 @@ func (w *world) place(j *running) error {
 		return err
 	}
 	w.settle(j)
+	j.trial = nil
 	same := j.window != nil && plan.Placement.Equal(j.plan.Placement)
 	if j.plan = plan; !same {
 		w.show(j, true)
@@ -247,26 +250,52 @@ func (w *world) watch(j *running) {
 }
 
 func (w *world) look(j *running) {
+	pause := policy.Hold
 	if j.looks--; j.window != nil {
 		w.settle(j)
-		r := w.request(j)
-		r.Measured = w.measure(j)
-		plan, changed, err := j.adjuster.Adjust(r, w.clock())
-		if err != nil {
+		if err := w.adjust(j); err != nil {
 			w.err = fmt.Errorf("%s: %w", j.name, err)
 		}
-		if j.plan = plan; changed {
-			j.totals.Changes++
-			j.looks = 3
-			w.show(j, true)
+		if due := j.adjuster.Due(); j.trial != nil {
+			pause, j.looks = policy.Probation, 3
+		} else if due.After(w.clock()) {
+			pause, j.looks = due.Sub(w.clock())+time.Millisecond, max(j.looks, 1)
 		}
 		if j.backlog > 0 && w.strain(j) < 1 {
 			j.looks = 2
 		}
 	}
 	if j.looks > 0 {
-		w.agenda.add(w.now+policy.Hold.Seconds(), func() { w.look(j) })
+		w.agenda.add(w.now+pause.Seconds(), func() { w.look(j) })
 	}
+}
+
+// adjust judges the job's last change, and makes the next one if that is due.
+func (w *world) adjust(j *running) (err error) {
+	r := w.request(j)
+	r.Measured = w.measure(j)
+	var change *policy.Change
+	if trial := j.trial; trial != nil {
+		verdict, err := policy.Judge(r, *trial)
+		if err != nil {
+			return err
+		}
+		j.adjuster.Heed(*trial, verdict, w.clock())
+		j.trial, change = nil, verdict.Undo
+	}
+	if change == nil {
+		if change, err = j.adjuster.Adjust(r, w.clock()); err != nil {
+			return err
+		}
+	}
+	if change == nil {
+		j.plan, err = policy.Assess(r)
+		return err
+	}
+	j.plan, j.trial = change.Plan, &change.Trial
+	j.totals.Changes++
+	w.show(j, true)
+	return nil
 }
 
 // strain is the load of a job's fullest loop or node. Above 1, the job falls behind.

@@ -37,6 +37,9 @@ type View struct {
 	Peers map[string]Peer
 	// Measure, if set, is called only when there is something to plan.
 	Measure func() Measurements
+	// Recent, if set, is Measure with the job's sample taken over a window, of which no part lies before a time.
+	// Without it, no job is adjusted.
+	Recent func(since time.Time, window time.Duration) Measurements
 }
 
 func (v View) up(node string) bool { return v.Peers[node].Health == Up }
@@ -159,7 +162,7 @@ func (l *Leader) all(v View, run Run, holds func(RunReport) bool) bool {
 func (l *Leader) Decide(v View) (*Command, time.Time) {
 	l.notice(v)
 	l.next, l.cluster = v.Now.Add(EpochInterval), l.snapshot(v)
-	for _, step := range []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.epoch} {
+	for _, step := range []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.followLabels, l.epoch} {
 		if c := step(v); c != nil {
 			return v.Job.Stamp(*c, v.Now), v.Now
 		}
@@ -283,6 +286,7 @@ func (l *Leader) Progress(v View) Progress {
 			causes = append(causes, fmt.Sprintf("on %s, %s", node, r.Waiting))
 		}
 	}
+	causes = append(causes, l.homeless(v)...)
 	p.Waiting = strings.Join(causes, "; ")
 	if v.Job.Move != nil {
 		p.Copied, p.Moving = l.copied(v)

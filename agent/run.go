@@ -79,7 +79,7 @@ func runInMemory(
 	}
 	run := engine.Start(engine.Config{
 		Job: o.Job.Name, Graph: graph, Placement: plan.Placement, Node: node.Name, Host: host, Started: time.Now(),
-		Cores: engine.NewCores(node.Cores), Rejected: o.Reject,
+		Cores: engine.NewCores(node.Cores), Rejected: o.Reject, Deadline: time.Duration(o.Job.Deadline),
 	})
 	defer run.Stop()
 	ended := make(chan error, 1)

@@ -114,7 +114,8 @@ func (p *part) startRun(plan protocol.Run) *run {
 	}
 	config := engine.Config{
 		Job: j.Name, Graph: graph, Placement: plan.Placement, Node: n.Name, Host: n.Host, Started: j.Started, Cores: n.cores,
-		Keeper: r, UncommittedLimit: n.UncommittedLimit, Changed: p.duties.Ring, Rejected: n.Rejected,
+		Deadline: plan.Program.Goals.Deadline,
+		Keeper:   r, UncommittedLimit: n.UncommittedLimit, Changed: p.duties.Ring, Rejected: n.Rejected,
 		KeptRejects: p.keptRejects, ReplayFirst: j.Replays() && plan.Generation == j.Run.Generation, Taps: &p.taps,
 	}
 	if r.moving = plan.Generation != j.Run.Generation; r.moving {

@@ -71,6 +71,7 @@ type term struct {
 	busy  sync.WaitGroup
 	// measured has a lock of its own.
 	measured monitor.View
+	lately   surroundingsCache
 	traces   traces
 
 	mu      sync.Mutex

@@ -22,6 +22,8 @@ type Config struct {
 	Host      connector.Host
 	Started   time.Time
 	Cores     Cores
+	// Deadline is the job's, or 0.
+	Deadline time.Duration
 	// Keeper is nil for a run without epochs, which starts empty, writes at once and ends with its input.
 	Keeper Keeper
 	// UncommittedLimit is how many bytes may wait for a commit on this node before the job's sources are held.

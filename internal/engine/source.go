@@ -107,6 +107,7 @@ func (r *reading) read(now time.Time) time.Time {
 				head.fail(err)
 				return never
 			}
+			head.noteBacklog(progress.Backlog)
 			if r.watermark, r.next = max(r.watermark, progress.Watermark), progress.Next; !r.next.IsZero() {
 				r.next = later(r.next, r.moderation.soonest(now))
 			}

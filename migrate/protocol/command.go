@@ -26,6 +26,7 @@ type Command struct {
 	Copy    *Copy    `msgpack:",omitempty"`
 	Move    *Move    `msgpack:",omitempty"`
 	Undo    *Undo    `msgpack:",omitempty"`
+	Judge   *Judge   `msgpack:",omitempty"`
 	Release *Release `msgpack:",omitempty"`
 	Export  *Export  `msgpack:",omitempty"`
 	Report  *Outcome `msgpack:",omitempty"`
@@ -77,8 +78,11 @@ type Copy struct{ Held, Want cluster.Copies }
 // Undo calls off a move that has not reached its barrier.
 type Undo struct{ Cause string }
 
-// Release ends the hold of a manual move or rescale on a vertex.
-type Release struct{ Vertex int }
+// Release ends the hold of a manual move or rescale on a vertex or, with Undo, begins one where the vertex is.
+type Release struct {
+	Vertex int
+	Undo   bool
+}
 
 // Outcome ends the writing of a savepoint.
 type Outcome struct {
@@ -178,7 +182,7 @@ func (j *Job) change(c Command) []Event {
 		j.Run.Placement = j.Run.Placement.Clone()
 		// Bounds that changed during the hold must not rescale the vertex in the middle of a recovery.
 		layout, demand := &j.Run.Placement[c.Release.Vertex], j.Run.Program.Demands[c.Release.Vertex]
-		layout.Manual, layout.Min, layout.Max = false, demand.Min, demand.Max
+		layout.Manual, layout.Min, layout.Max = c.Release.Undo, demand.Min, demand.Max
 	case c.Export != nil:
 		j.Export, j.Exported = c.Export, c.At
 	case c.Report != nil:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/policy"
 )
 
 // Phase is what a job is doing.
@@ -53,6 +54,8 @@ type Job struct {
 	States cluster.StateID
 	Run    Run
 	Move   *Move
+	// Trial is that of the last move, if the leader made it by itself and has yet to judge it.
+	Trial *policy.Trial `msgpack:",omitempty"`
 
 	Committed cluster.Point
 	// Barrier is the epoch in flight, if any.
@@ -105,6 +108,8 @@ type Move struct {
 	// Flush is set if a sink's state does not carry over. The sources then halt and the sink publishes
 	// before the switch, so that no output is left in it.
 	Flush bool
+	// Trial is set if the leader makes the move by itself.
+	Trial *policy.Trial `msgpack:",omitempty"`
 }
 
 // Barrier asks for an epoch.

@@ -42,6 +42,7 @@ const (
 	Rested          EventKind = "state"
 	Moved           EventKind = "moved"
 	MoveUndone      EventKind = "move-undone"
+	Judged          EventKind = "judged"
 	Saved           EventKind = "savepoint"
 	SavepointFailed EventKind = "savepoint-failed"
 	Deleted         EventKind = "deleted"

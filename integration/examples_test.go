@@ -44,7 +44,9 @@ func TestEveryExampleIsValid(t *testing.T) {
 		t.Fatal("no examples")
 	}
 	for _, path := range paths {
-		example(t, "validate", filepath.Base(path), "PATH=")
+		if !strings.HasSuffix(path, ".test.yaml") {
+			example(t, "validate", filepath.Base(path), "PATH=")
+		}
 	}
 }
 

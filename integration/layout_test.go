@@ -11,7 +11,8 @@ const module = "github.com/thalweg-io/thalweg/"
 
 // layers is the table of docs/architecture.md: a package may import only those of its own entry or of a later one.
 var layers = []string{
-	"bench", "integration", "examples", "cmd", "sdk", "internal/cli", "agent", "internal/client", "internal/simulate", "consensus",
+	"bench", "integration", "examples", "cmd", "sdk", "internal/cli", "agent", "internal/client", "internal/simulate",
+	"internal/jobtest", "internal/reference", "consensus",
 	"monitor", "migrate", "policy", "internal/compile", "internal/engine", "internal/connector", "internal/operator",
 	"internal/format", "internal/expr", "internal/state", "internal/transport", "sdk/operator", "internal/cluster", "internal/job",
 	"internal/tuple", "internal/durable",

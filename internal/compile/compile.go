@@ -39,6 +39,8 @@ type input struct {
 
 type compilation struct {
 	setting connector.Setting
+	// standIn, if set, makes the configs of sources and sinks.
+	standIn Custom
 	// vertices come after their inputs, once they are wired.
 	vertices           []*vertex
 	problems, warnings job.Problems

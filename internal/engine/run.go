@@ -42,6 +42,8 @@ type Config struct {
 	Taps *Taps
 	// BatchRows, if set, caps what a source reads at a time.
 	BatchRows int
+	// Stepwise has every watermark passed on, and a loop flush after every message, so that speed changes no result.
+	Stepwise bool
 }
 
 // Keeper holds a node's shards between runs, and takes their deltas to the copies.

@@ -122,7 +122,7 @@ func (r *reading) read(now time.Time) time.Time {
 	if r.watermark == head.watermark {
 		return next
 	}
-	if now.Before(r.nextWatermark) && r.watermark != tuple.EndOfTime {
+	if now.Before(r.nextWatermark) && r.watermark != tuple.EndOfTime && !run.Stepwise {
 		return earlier(next, r.nextWatermark)
 	}
 	r.nextWatermark = now.Add(watermarkInterval)

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/thalweg-io/thalweg/internal/client"
+	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/transport"
 )
 
@@ -35,6 +36,7 @@ const (
 type devCluster struct {
 	size                         int
 	domains, rtt, bandwidth, dir string
+	secrets                      connector.Secrets
 	console                      *console
 	children                     sync.WaitGroup
 }
@@ -91,6 +93,7 @@ func (c *cli) dev() *cobra.Command {
 	flags.StringVar(&d.domains, "domains", "", "deal them out to this many `DOMAINS`, or to these, named with commas")
 	flags.StringVar(&d.dir, "data-dir", "", "keep the cluster in this `DIR`, to start again (default: a temporary one)")
 	shapeFlags(flags, &d.rtt, &d.bandwidth)
+	secretsFlag(flags, &d.secrets)
 	return c.withJSON(cmd)
 }
 
@@ -194,7 +197,7 @@ func (d *devCluster) launch(ctx context.Context, name string, args []string) (no
 	child := exec.CommandContext(ctx, program, append([]string{
 		"agent", "--json", "--exit-with-stdin", "--name", name, "--data-dir", filepath.Join(d.dir, name),
 		"--key-file", d.keyFile(), "--bind", "127.0.0.1:0", "--api", "127.0.0.1:0", "--expect", strconv.Itoa(d.size),
-		"--allow-path", "/", "--rtt", d.rtt, "--bandwidth", d.bandwidth,
+		"--allow-path", "/", "--allow-exec", "--secrets-dir", string(d.secrets), "--rtt", d.rtt, "--bandwidth", d.bandwidth,
 	}, args...)...)
 	child.Stderr, child.Env = log, withoutClusterSettings(os.Environ())
 	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for this process alone

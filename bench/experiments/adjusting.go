@@ -96,8 +96,12 @@ func stepInRate(ctx context.Context, t *trial) error {
 	return t.eachPolicy(ctx, eightNodes, j, fallen.to, watchThroughout, func(r *run) error {
 		name, most := r.job.policy, float64(len(r.hostsAt(high.to)))
 		t.record(name+", tasks before the step", float64(len(r.hostsAt(high.from))), "", target{})
-		t.record(name+", the deadline holds again after", r.ledger.recovery(high), " s", atMost(5))
-		t.record(name+", scaling steps", r.rescalings(high), "", atMost(2))
+		recovery, steps := r.ledger.recovery(high), atMost(2)
+		if recovery == never {
+			steps = target{} // few steps are no merit then
+		}
+		t.record(name+", the deadline holds again after", recovery, " s", atMost(5))
+		t.record(name+", scaling steps", r.rescalings(high), "", steps)
 		t.record(name+", tasks at eight times the input", most, "", target{})
 		t.record(fmt.Sprintf("%s, tasks %v after it falls", name, fallen.length()), float64(len(r.hostsAt(fallen.to))), "", under(most))
 		t.plotTasks(r)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/thalweg-io/thalweg/bench/harness"
@@ -118,6 +119,9 @@ func (r *run) finish(ctx context.Context) error {
 	if err := r.sleepUntil(ctx, r.length); err != nil {
 		return err
 	}
+	if r.site.trial.verbose {
+		r.logLoad(ctx)
+	}
 	for behind := len(r.job.phases) > 0; behind && r.now() < r.length+grace; {
 		if err := harness.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
@@ -147,6 +151,20 @@ func (r *run) finish(ctx context.Context) error {
 		_, err = r.site.Run(ctx, "delete", jobName)
 	}
 	return err
+}
+
+// logLoad shows how much of its quota each node uses, as the leader sees it.
+func (r *run) logLoad(ctx context.Context) {
+	nodes, _ := r.site.api.Nodes(ctx) // the calls that follow report a cluster that does not answer
+	var loads []string
+	for _, node := range nodes {
+		load := fmt.Sprintf("%s %.0f%%", node.Name, 100*node.CPU)
+		if node.Leader {
+			load += " (leads)"
+		}
+		loads = append(loads, load)
+	}
+	r.site.trial.logf("%s ends with %s", r.job.policy, strings.Join(loads, ", "))
 }
 
 func (r *run) readEvents(ctx context.Context) error {

@@ -36,7 +36,8 @@ func (t *trial) onSite(ctx context.Context, l layout, use func(*site) error) err
 	if err != nil {
 		return err
 	}
-	config := lab.Config{Dir: dir, Flags: []string{"--rtt", l.rtt, "--bandwidth", l.bandwidth}}
+	// With fewer expected, the agents of one domain could found a cluster before they hear of the others.
+	config := lab.Config{Dir: dir, Expect: l.nodes, Flags: []string{"--rtt", l.rtt, "--bandwidth", l.bandwidth}}
 	for i := range l.nodes {
 		node := lab.NodeConfig{Name: fmt.Sprintf("n%02d", i+1)}
 		if l.domains != nil {

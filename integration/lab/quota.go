@@ -13,7 +13,7 @@ import (
 const CgroupRoot = "/sys/fs/cgroup"
 
 // Quota is a control group that caps the CPU time of its processes. A process that has spent its share of a period
-// stands still until the next.
+// stands still until the next. It may save up one share, so that a moment's work, such as a commit, does not stop it.
 type Quota struct {
 	unified bool     // version 2
 	dirs    []string // the first holds the limit
@@ -26,7 +26,7 @@ func NewQuota(root string, cores float64, period time.Duration) (*Quota, error) 
 	_, err := os.Stat(filepath.Join(root, "cgroup.controllers"))
 	q := &Quota{unified: err == nil, period: period}
 	if err := q.make(root, cores); err != nil {
-		return nil, errors.Join(fmt.Errorf("capping CPU needs Linux, and the right to make groups in %s: %w", root, err), q.Remove())
+		return nil, errors.Join(fmt.Errorf("capping CPU needs Linux 5.14, and the right to make groups in %s: %w", root, err), q.Remove())
 	}
 	return q, nil
 }
@@ -58,10 +58,12 @@ func (q *Quota) make(root string, cores float64) error {
 // Set changes the cap. The kernel takes no less than a millisecond in each period.
 func (q *Quota) Set(cores float64) error {
 	share := int64(cores * float64(q.period.Microseconds()))
+	burst, file, limit := "cpu.cfs_burst_us", "cpu.cfs_quota_us", fmt.Sprint(share)
 	if q.unified {
-		return q.write("cpu.max", fmt.Sprint(share, q.period.Microseconds()))
+		burst, file, limit = "cpu.max.burst", "cpu.max", fmt.Sprint(share, q.period.Microseconds())
 	}
-	return q.write("cpu.cfs_quota_us", strconv.FormatInt(share, 10))
+	// The burst may at no time exceed the share.
+	return errors.Join(q.write(burst, "0"), q.write(file, limit), q.write(burst, fmt.Sprint(share)))
 }
 
 func (q *Quota) write(file, text string) error {

@@ -62,6 +62,7 @@ type Leader interface {
 	Peers() map[string]leader.PeerStatus
 	Samples() cluster.Samples
 	Gauges(name string) leader.Gauges
+	Explain(name string) ([]string, error)
 	Latencies(name string, since time.Time) []leader.LatencyPoint
 	Plan(ctx context.Context, j *job.Job, policies []string) ([]policy.Report, error)
 }

@@ -138,6 +138,8 @@ func (f *fake) Samples() cluster.Samples {
 	return cluster.Samples{Nodes: map[string]cluster.NodeSample{"a": {Cores: 2, CPU: 1, Memory: 1}}}
 }
 
+func (f *fake) Explain(name string) ([]string, error) { return []string{name + " is running."}, nil }
+
 func (f *fake) Gauges(string) leader.Gauges { return leader.Gauges{CriticalPath: []string{"counts"}} }
 
 func (f *fake) Plan(_ context.Context, j *job.Job, policies []string) ([]policy.Report, error) {

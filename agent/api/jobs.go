@@ -42,6 +42,11 @@ type eventsInput struct {
 func (a *API) declareJobs() {
 	declare(a, overview, "list-jobs", "GET /jobs", "List the jobs", a.jobs)
 	declare(a, overview, "get-job", "GET /jobs/{name}", "Describe a job", a.status)
+	declare(a, reader, "explain-job", "GET /jobs/{name}/explain", "Say where a job's time goes, and what would help",
+		func(_ context.Context, in *OfJob) (*body[client.Explanation], error) {
+			sentences, err := a.config.Leader.Explain(in.Name)
+			return &body[client.Explanation]{client.Explanation{Sentences: sentences}}, in.blame(err)
+		})
 	declare(a, overview, "list-events", "GET /events", "List the newest events, oldest first", a.events)
 	declare(a, admin, "list-rejects", "GET /jobs/{name}/rejects", "List the rejects that no vertex consumed", a.rejects)
 	declare(a, admin, "submit-job", "POST /jobs", "Create a job, or begin to update it", a.submit)

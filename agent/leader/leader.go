@@ -180,6 +180,7 @@ func (t *term) viewOf(state protocol.State, job *protocol.Job) protocol.View {
 	defer t.mu.Unlock()
 	view := protocol.View{Now: time.Now(), Job: job, Peers: make(map[string]protocol.Peer, len(t.peers))}
 	view.Measure = func() protocol.Measurements { return t.measure(state, job) }
+	view.Recent = t.recent(state, job)
 	for name, p := range t.peers {
 		seen := p.Peer
 		if seen.Status = cluster.Alive; state.IsDrained(name, seen.Boot) {

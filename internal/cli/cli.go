@@ -82,7 +82,7 @@ func (c *cli) root() *cobra.Command {
 	group("On this host", c.run(), c.validate(), c.graph(), c.plan(), c.simulate(), c.dev())
 	group("Setting up a cluster", c.keygen(), c.token(), c.keys(), c.agent(), c.recover())
 	group("Jobs", c.submit(), c.jobs(), c.top(), c.status(), c.wait(), c.pause(), c.resume(), c.stop(), c.delete(),
-		c.savepoint(), c.rejects(), c.tap(), c.events())
+		c.savepoint(), c.rejects(), c.tap(), c.events(), c.explain())
 	group("Moving work", c.migrate(), c.scale(), c.rebalance(), c.release())
 	group("Nodes", c.nodes(), c.drain(), c.undrain(), c.forget())
 	root.AddCommand(c.version())

@@ -118,7 +118,8 @@ func (j *Job) apply(c Command) (*Job, []Event, error) {
 		return nil, nil, ErrOutOfTurn
 	}
 	next := *j
-	return &next, next.change(c), nil
+	events := next.change(c)
+	return &next, append(next.followTrial(j, c), events...), nil
 }
 
 func (j *Job) admits(c Command) bool {
@@ -136,6 +137,8 @@ func (j *Job) admits(c Command) bool {
 		return j.Phase == Running && j.Move == nil && j.Closing == "" && c.Move.Run.Generation == j.Generations+1
 	case c.Undo != nil:
 		return j.Move != nil && !j.Switching()
+	case c.Judge != nil:
+		return j.admitsVerdict(c.Judge)
 	case c.Release != nil:
 		return j.Move == nil && c.Release.Vertex < len(j.Run.Placement)
 	case c.Export != nil:

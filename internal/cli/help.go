@@ -28,7 +28,6 @@ var examples = map[string][]string{
 	"delete":    {"clicks"},
 	"savepoint": {"clicks s3://bucket/clicks-1", "clicks /srv/thalweg/clicks-1"},
 	"rejects":   {"clicks"},
-	"explain":   {"clicks"},
 	"events":    {"clicks"},
 	"migrate":   {"clicks counts --to n2", "clicks counts/0 --to n3"},
 	"scale":     {"clicks counts 4"},

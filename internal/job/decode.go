@@ -117,8 +117,9 @@ func (d decoding) decode(value any, target reflect.Value) (err error) {
 	case encoding.TextUnmarshaler:
 		if text, ok := textOf(value); ok {
 			return t.UnmarshalText([]byte(text))
+		} else if target.Kind() != reflect.Struct || len(keyFields(target.Type())) == 0 {
+			return mismatch(value, "text")
 		}
-		return mismatch(value, "text")
 	}
 	switch target.Kind() {
 	case reflect.Pointer:

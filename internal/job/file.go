@@ -18,26 +18,26 @@ type File struct {
 const defaultSavepointsKept = 3
 
 type topKeys struct {
-	Name        string       `key:"name" required:"true"`
-	Survive     string       `key:"survive"`
-	Policy      string       `key:"policy"`
-	Deadline    *Duration    `key:"deadline"`
-	Reliability *float64     `key:"reliability"`
-	Savepoints  *Savepoints  `key:"savepoints"`
-	Sources     Mapping[any] `key:"sources"`
-	Operators   Mapping[any] `key:"operators"`
-	Sinks       Mapping[any] `key:"sinks"`
+	Name        string       `key:"name" doc:"The job's name: up to 63 letters, digits, - and _." required:"true"`
+	Survive     string       `key:"survive" doc:"node, or domain for a copy of every commit in a second domain."`
+	Policy      string       `key:"policy" doc:"How tasks are placed: auto (the default), ftdg, td-stream, r-storm or round-robin."`
+	Deadline    *Duration    `key:"deadline" doc:"The time from a source to visible output that 99 tuples in 100 should keep to."`
+	Reliability *float64     `key:"reliability" doc:"The wanted probability that no shard loses every copy within an hour; 0.9999 by default."`
+	Savepoints  *Savepoints  `key:"savepoints" doc:"Takes savepoints on a schedule."`
+	Sources     Mapping[any] `key:"sources" doc:"The vertices that read input, by name."`
+	Operators   Mapping[any] `key:"operators" doc:"The vertices that work on tuples, by name."`
+	Sinks       Mapping[any] `key:"sinks" doc:"The vertices that write output, by name."`
 }
 
 type commonKeys struct {
-	Type        string   `key:"type" required:"true"`
-	Inputs      []string `key:"inputs"`
-	Parallelism any      `key:"parallelism"`
-	Node        string   `key:"node"`
-	Domain      string   `key:"domain"`
-	Was         string   `key:"was"`
-	Hints       Hints    `key:"hints"`
-	Tries       *int     `key:"tries"`
+	Type        string   `key:"type" doc:"What the vertex does, which decides its other keys." required:"true"`
+	Inputs      []string `key:"inputs" doc:"The vertices that it reads; NAME.rejects is that vertex's rejected tuples."`
+	Parallelism any      `key:"parallelism" doc:"The number of tasks, or {min, max}; without it, the planner chooses."`
+	Node        string   `key:"node" doc:"Pins the vertex to a node."`
+	Domain      string   `key:"domain" doc:"Pins the vertex to a domain."`
+	Was         string   `key:"was" doc:"The vertex's earlier name, so that a rename keeps its state."`
+	Hints       Hints    `key:"hints" doc:"What the planner assumes until it has measurements."`
+	Tries       *int     `key:"tries" doc:"How often a tuple that itself causes a failure is tried before it is rejected; 3 by default."`
 }
 
 // outside decodes the keys that belong to no type of vertex, and so take no secrets.

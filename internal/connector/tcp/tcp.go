@@ -26,8 +26,9 @@ type Sink struct {
 }
 
 const (
-	firstBackOff, longestBackOff = 10 * time.Millisecond, 2 * time.Second
-	dialTimeout                  = 5 * time.Second
+	dialTimeout = 5 * time.Second
+	// longestPause is the most time between two looks at what was acknowledged.
+	longestPause = 10 * time.Millisecond
 	// The kernel is asked what was acknowledged each time that this much more is kept.
 	forgetEvery = 256 << 10
 )
@@ -41,7 +42,8 @@ func (c *Sink) Bind(in tuple.Stream, _ connector.Use) (*connector.SinkPlan, erro
 		return nil, &job.KeyError{Key: "address", Cause: fmt.Sprintf("%q is not an address", c.Address), Fix: "write host:port"}
 	}
 	return &connector.SinkPlan{Signature: c.Address, Open: func(env connector.SinkEnv) (connector.Sink, error) {
-		return &sender{Encoder: format.Output{}.NewEncoder(in.Schema, env.Reject), env: env, address: c.Address}, nil
+		return &sender{Encoder: format.Output{}.NewEncoder(in.Schema, env.Reject), env: env, address: c.Address,
+			outage: connector.Outage{Context: env.Context, Waiting: env.Waiting}}, nil
 	}}, nil
 }
 
@@ -58,7 +60,7 @@ type sender struct {
 	// kept starts with a whole line. The connection has taken the first sent bytes of it.
 	kept           []byte
 	sent, forgetAt int
-	backOff        time.Duration
+	outage         connector.Outage
 	// forgotten counts the bytes that came before kept.
 	forgotten int64
 }
@@ -79,7 +81,7 @@ func (s *sender) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	end := s.forgotten + int64(len(s.kept))
-	for pause := time.Duration(0); s.forgotten < end; pause = min(2*pause+50*time.Microsecond, firstBackOff) {
+	for pause := time.Duration(0); s.forgotten < end; pause = min(2*pause+50*time.Microsecond, longestPause) {
 		s.mu.Unlock()
 		err := s.sleep(pause)
 		s.mu.Lock()
@@ -102,18 +104,13 @@ func (s *sender) sendAndForget() error {
 
 // persist repeats a step, each time on a new connection, until it works or the task stops.
 func (s *sender) persist(step func() error) error {
-	for waited := false; ; waited = true {
+	for {
 		err := step()
 		if err == nil {
-			if waited {
-				s.env.Waiting(nil)
-			}
 			return nil
 		}
 		s.Close()
-		s.env.Waiting(fmt.Errorf("cannot send to %s: %w", s.address, err))
-		s.backOff = min(max(2*s.backOff, firstBackOff), longestBackOff)
-		if err := s.sleep(s.backOff); err != nil {
+		if err := s.outage.Wait(fmt.Errorf("cannot send to %s: %w", s.address, err)); err != nil {
 			return err
 		}
 	}
@@ -165,8 +162,10 @@ func (s *sender) forget() error {
 		return err
 	}
 	if safe := bytes.LastIndexByte(s.kept[:max(s.sent-queued, 0)], '\n') + 1; safe > 0 {
-		s.kept, s.sent, s.backOff = s.kept[:copy(s.kept, s.kept[safe:])], s.sent-safe, 0
+		s.kept, s.sent = s.kept[:copy(s.kept, s.kept[safe:])], s.sent-safe
 		s.forgotten += int64(safe)
+		// A listener that only accepts and hangs up must not reset the back-off.
+		s.outage.End()
 	}
 	s.forgetAt = len(s.kept)
 	return nil

@@ -21,7 +21,7 @@ func TestLinesOutliveABrokenConnection(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
 	var causes []error
-	s := &sender{address: listener.Addr().String(), env: connector.SinkEnv{
+	s := &sender{address: listener.Addr().String(), env: connector.SinkEnv{Context: ctx}, outage: connector.Outage{
 		Context: ctx, Waiting: func(cause error) { causes = append(causes, cause) },
 	}}
 	if err := errors.Join(s.Write([]byte("1\n")), s.Sync()); err != nil {

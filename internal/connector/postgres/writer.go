@@ -1,0 +1,193 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// writer takes pieces of output to the table. A piece is one transaction, unless the database refuses that:
+// then it goes in halves, until the row at fault stands alone. The marker may rest at the start of any row, so
+// however many rows are bad, no transaction has to outlast its limit and none is done twice.
+type writer struct {
+	*encoder
+	*session
+	env    connector.SinkEnv
+	outage connector.Outage
+	tries  int
+	// written is the length of what Write was given, and no output before forgotten will be published again.
+	written, forgotten int64
+}
+
+func newWriter(env connector.SinkEnv, e *encoder, s *session, tries int) *writer {
+	return &writer{encoder: e, session: s, env: env, tries: tries, outage: connector.Outage{Context: env.Context, Waiting: env.Waiting}}
+}
+
+// progress is how far one piece has come.
+type progress struct {
+	offset int64
+	piece  []byte
+	// done and refusals are known unless an error may have hidden a commit.
+	known    bool
+	done     int
+	refusals []refusal
+	// reach is how many bytes to try next, and failures how often the next row has been refused by itself.
+	reach, failures int
+}
+
+// attempt runs one step within a time limit. The connection does not outlive an error.
+func (w *writer) attempt(step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(w.env.Context, w.limit*3/2)
+	defer cancel()
+	err := w.connect(ctx)
+	if err == nil {
+		err = step(ctx)
+	}
+	if err != nil {
+		w.close()
+		return explain(err)
+	}
+	return nil
+}
+
+// Publish implements connector.Publisher.
+func (w *writer) Publish(offset int64, output []byte) error {
+	p := &progress{offset: offset, piece: output, reach: len(output)}
+	for !p.known || p.done < len(output) {
+		err := w.outage.Persist(func() error {
+			err := w.attempt(func(ctx context.Context) error { return w.advance(ctx, p) })
+			p.known = p.known && err == nil
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, r := range p.refusals {
+		start := int(r.start - offset)
+		runs, err := runsIn(output, start, rowEnd(output, start))
+		if err != nil {
+			return err
+		}
+		w.env.Reject(tuple.Reject{Cause: r.cause, Raw: runs[0].object()})
+	}
+	return nil
+}
+
+// locate finds where the database stands within a piece.
+func (w *writer) locate(ctx context.Context, p *progress) error {
+	if err := w.describe(ctx); err != nil {
+		return err
+	}
+	// A wrong name in the job shows at the first commit, and not only once there is output.
+	if len(p.piece) == 0 && !w.Found {
+		if _, err := w.table.positions(w.header); err != nil {
+			return err
+		}
+	}
+	if !w.marked {
+		return nil
+	}
+	published, refusals, err := w.marker(ctx, p.offset, p.offset+int64(len(p.piece)))
+	if err != nil {
+		return err
+	} else if published < p.offset {
+		return connector.Pause(fmt.Errorf("the database has %d bytes of this sink's output, and %d were written; "+
+			"if it is another one, or has lost commits, submit with --drop-state %s to go on", published, p.offset, w.Vertex))
+	}
+	p.done, p.refusals = int(min(published-p.offset, int64(len(p.piece)))), refusals
+	if p.done > 0 && p.piece[p.done-1] != '\n' {
+		return connector.Pause(errors.New("another job, from the same savepoint, has moved the marker; keep only one of the two"))
+	}
+	return nil
+}
+
+// advance tries one transaction.
+func (w *writer) advance(ctx context.Context, p *progress) error {
+	if !p.known {
+		if err := w.locate(ctx, p); err != nil {
+			return err
+		}
+		p.known = true
+	}
+	if p.done == len(p.piece) {
+		return nil
+	}
+	end := rowEnd(p.piece, min(p.done+p.reach, len(p.piece)-1))
+	runs, err := runsIn(p.piece, p.done, end)
+	if err != nil {
+		return connector.Pause(err)
+	}
+	err = w.transact(ctx, p, end, func() error { return w.write(ctx, runs) })
+	var fault refused
+	switch blamed := errors.As(err, &fault); {
+	case err == nil:
+		p.reach = min(2*p.reach+1, len(p.piece))
+	case !blamed && !tookTooLong(err):
+	case end > rowEnd(p.piece, p.done):
+		if p.reach /= 2; blamed {
+			return nil
+		}
+	case blamed:
+		if p.failures++; p.failures < w.tries {
+			return nil
+		}
+		r := refusal{p.offset + int64(p.done), fault.cause()}
+		if err = w.transact(ctx, p, end, func() error { return w.refuse(ctx, r) }); err == nil {
+			p.refusals, p.reach = append(p.refusals, r), 0
+		}
+	}
+	if errors.Is(err, errOvertaken) {
+		p.known = false
+		return nil
+	}
+	return err
+}
+
+// transact moves the marker to an end, together with what finish does.
+func (w *writer) transact(ctx context.Context, p *progress, end int, finish func() error) error {
+	err := w.claim(ctx, p.offset+int64(p.done), p.offset+int64(end), w.forgotten)
+	if err == nil {
+		err = finish()
+	}
+	if err != nil {
+		w.rollBack(ctx)
+		return err
+	}
+	p.done, p.failures = end, 0
+	return nil
+}
+
+// Published implements connector.Publisher.
+func (w *writer) Published() (published int64, err error) {
+	err = w.outage.Persist(func() error {
+		return w.attempt(func(ctx context.Context) (err error) {
+			if err = w.describe(ctx); err == nil {
+				published, _, err = w.marker(ctx, math.MaxInt64, 0)
+			}
+			return err
+		})
+	})
+	return published, err
+}
+
+// Forget implements connector.Refuser.
+func (w *writer) Forget(offset int64) { w.forgotten = offset }
+
+// Write keeps a marker too in a run without epochs, so that a commit whose answer was lost is not repeated.
+func (w *writer) Write(output []byte) error {
+	w.forgotten, w.written = w.written, w.written+int64(len(output))
+	return w.Publish(w.forgotten, output)
+}
+
+// Sync has nothing to wait for, since each transaction has committed.
+func (w *writer) Sync() error { return nil }
+
+func (w *writer) Close() error {
+	w.close()
+	return nil
+}

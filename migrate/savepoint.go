@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/compile"
+	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/state/savepoint"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
@@ -58,7 +60,11 @@ func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
 	if err := place.Vacant(ctx); err != nil {
 		return err
 	}
-	manifest := savepoint.Manifest{Job: j.Name, Spec: j.Run.Program.Spec, Started: j.Started, Time: j.Export.Began}
+	written, err := job.Decode(j.Run.Program.Spec)
+	if err != nil {
+		return err
+	}
+	manifest := savepoint.Manifest{Job: j.Name, Spec: compile.Redacted(written).Encode(), Started: j.Started, Time: j.Export.Began}
 	for i, layout := range j.Run.Placement {
 		demand := j.Run.Program.Demands[i]
 		for index := range layout.Owners {

@@ -10,6 +10,8 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector/discard"
 	"github.com/thalweg-io/thalweg/internal/connector/file"
 	"github.com/thalweg-io/thalweg/internal/connector/generate"
+	"github.com/thalweg-io/thalweg/internal/connector/http"
+	"github.com/thalweg-io/thalweg/internal/connector/postgres"
 	"github.com/thalweg-io/thalweg/internal/connector/stdio"
 	"github.com/thalweg-io/thalweg/internal/connector/tcp"
 	"github.com/thalweg-io/thalweg/internal/job"
@@ -21,6 +23,7 @@ var types = map[job.Role]map[string]reflect.Type{
 	job.Source: {
 		"file":     sourceType[*file.Source](),
 		"generate": sourceType[*generate.Source](),
+		"http":     sourceType[*http.Source](),
 		"stdin":    sourceType[*stdio.Source](),
 	},
 	job.Operator: {
@@ -37,10 +40,12 @@ var types = map[job.Role]map[string]reflect.Type{
 		"work":      operatorType[*operator.Work](),
 	},
 	job.Sink: {
-		"discard": sinkType[*discard.Sink](),
-		"file":    sinkType[*file.Sink](),
-		"stdout":  sinkType[*stdio.Sink](),
-		"tcp":     sinkType[*tcp.Sink](),
+		"discard":  sinkType[*discard.Sink](),
+		"file":     sinkType[*file.Sink](),
+		"http":     sinkType[*http.Sink](),
+		"postgres": sinkType[*postgres.Sink](),
+		"stdout":   sinkType[*stdio.Sink](),
+		"tcp":      sinkType[*tcp.Sink](),
 	},
 }
 

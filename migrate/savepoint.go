@@ -83,6 +83,7 @@ func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
 		if len(layout.Owners) > 0 {
 			manifest.Vertices = append(manifest.Vertices, savepoint.Vertex{
 				Name: demand.Name, Signature: demand.Signature, Values: demand.Values, Shards: len(layout.Owners),
+				Homes: layout.Homes,
 			})
 		}
 	}

@@ -126,7 +126,8 @@ func savedJob(m savepoint.Manifest) *protocol.Job {
 		}
 		saved.States++
 		saved.Run.Program.Demands = append(saved.Run.Program.Demands, demand)
-		saved.Run.Placement = append(saved.Run.Placement, cluster.Layout{State: saved.States, Owners: make([]uint16, v.Shards)})
+		saved.Run.Placement = append(saved.Run.Placement,
+			cluster.Layout{State: saved.States, Owners: make([]uint16, v.Shards), Homes: v.Homes})
 	}
 	return saved
 }

@@ -10,6 +10,8 @@ import (
 var examples = map[string][]string{
 	"run":       {"examples/wordcount.yaml", "clicks.yaml --data-dir state"},
 	"validate":  {"clicks.yaml"},
+	"test":      {"examples/wordcount.yaml", "clicks.yaml tests/late-clicks.yaml"},
+	"schema":    {"> job.schema.json"},
 	"graph":     {"clicks.yaml", "clicks.yaml --format mermaid"},
 	"plan":      {"clicks.yaml", "clicks.yaml --cluster examples/clusters/three-regions.yaml --policy all"},
 	"simulate":  {"examples/scenarios/day.yaml --plots plots"},

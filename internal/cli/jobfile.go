@@ -54,12 +54,7 @@ func load(path string, setting connector.Setting) (result checked, err error) {
 			err = exit{exitUsage, err}
 		}
 	}()
-	source, err := os.Open(path)
-	if err != nil {
-		return result, err
-	}
-	defer source.Close()
-	text, err := io.ReadAll(io.LimitReader(source, job.MaxBytes+1)) // one more, for Parse to refuse
+	text, err := readLimited(path)
 	if err != nil {
 		return result, err
 	}

@@ -69,7 +69,7 @@ func (c *compilation) run(j *job.Job) *engine.Graph {
 	}
 	for i := range j.Vertices {
 		v := &vertex{Vertex: &j.Vertices[i]}
-		c.problems.Add(v.Path(), v.configure())
+		c.problems.Add(v.Path(), c.configure(v))
 		c.vertices = append(c.vertices, v)
 	}
 	// A misspelled key would be reported a second time, as what its absence causes.

@@ -50,7 +50,7 @@ func (t *task) openSource() error {
 	run := t.loop.owner
 	r.source, err = t.vertex.Source.Open(connector.SourceEnv{
 		Context: e.ctx, Host: run.Host, Shards: unread, Started: run.Started, Reject: e.reject,
-		Task: t.index, Tasks: len(t.layout.Tasks),
+		Task: t.index, Tasks: len(t.layout.Tasks), Homes: t.layout.Homes,
 		Identity: t.identity(), Waiting: e.waiting, Epochs: run.Keeper != nil,
 		Emit: func(b *tuple.Batch) { e.task.Load().loop.source.emit(b) },
 		Wake: func() { e.task.Load().loop.source.wake() },

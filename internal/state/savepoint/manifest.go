@@ -33,6 +33,8 @@ type Vertex struct {
 	Signature string   `json:"signature"`
 	Values    []string `json:"values"`
 	Shards    int      `json:"shards"`
+	// Homes is as in cluster.Layout.
+	Homes []string `json:"homes,omitempty"`
 }
 
 // envelope is the manifest's file. Its checksum covers the bytes of Contents.

@@ -11,7 +11,6 @@ var examples = map[string][]string{
 	"run":       {"examples/wordcount.yaml", "clicks.yaml --data-dir state"},
 	"validate":  {"clicks.yaml"},
 	"test":      {"examples/wordcount.yaml", "clicks.yaml tests/late-clicks.yaml"},
-	"schema":    {"> job.schema.json"},
 	"graph":     {"clicks.yaml", "clicks.yaml --format mermaid"},
 	"plan":      {"clicks.yaml", "clicks.yaml --cluster examples/clusters/three-regions.yaml --policy all"},
 	"simulate":  {"examples/scenarios/day.yaml --plots plots"},
@@ -43,7 +42,6 @@ var examples = map[string][]string{
 	"top":       {"--json"},
 	"explain":   {"clicks"},
 	"tap":       {"clicks counts"},
-	"test":      {"examples/revenue.yaml"},
 	"schema":    {"> job.schema.json"},
 }
 

@@ -12,6 +12,7 @@ func (n *Node) Sample() (tallies []cluster.RunTally) {
 			}
 			if tally, running := r.Sample(); running {
 				tally.Incarnation, tally.Generation = p.member.Job.Incarnation, r.generation
+				tally.Timed = p.member.Job.Run.Program.Goals.Deadline > 0
 				tallies = append(tallies, tally)
 			}
 		}

@@ -13,18 +13,29 @@ import (
 type cgroups struct{ root fs.FS }
 
 // allowance is the tightest limit on one resource, and what the group that has it uses. A limit of 0 is none.
-type allowance struct{ limit, used float64 }
+type allowance struct {
+	limit, used float64
+	// throttled is the seconds for which a CPU quota has held the group back, added up over the cores.
+	throttled float64
+}
 
 // cpu returns the limit in cores, and the CPU seconds used so far.
 func (c cgroups) cpu() allowance {
 	return c.tightest("cpu", func(dir string) allowance {
 		if quota := c.number(dir, "cpu.max", 0); quota > 0 {
-			return allowance{quota / c.number(dir, "cpu.max", 1), c.stat(dir, "cpu.stat", "usage_usec") / 1e6}
+			stats := c.words(dir, "cpu.stat")
+			return allowance{quota / c.number(dir, "cpu.max", 1), stat(stats, "usage_usec") / 1e6, stat(stats, "throttled_usec") / 1e6}
+		}
+		quota := c.number(dir, "cpu.cfs_quota_us", 0)
+		if quota <= 0 {
+			return allowance{}
 		}
 		// Version 1 counts use in a controller of its own, which has the same groups.
 		accounts := strings.Replace(dir, "cgroup/cpu", "cgroup/cpuacct", 1)
-		cores := c.number(dir, "cpu.cfs_quota_us", 0) / c.number(dir, "cpu.cfs_period_us", 0)
-		return allowance{cores, c.number(accounts, "cpuacct.usage", 0) / 1e9}
+		return allowance{
+			quota / c.number(dir, "cpu.cfs_period_us", 0), c.number(accounts, "cpuacct.usage", 0) / 1e9,
+			stat(c.words(dir, "cpu.stat"), "throttled_time") / 1e9,
+		}
 	})
 }
 
@@ -32,10 +43,10 @@ func (c cgroups) cpu() allowance {
 func (c cgroups) memory() allowance {
 	return c.tightest("memory", func(dir string) allowance {
 		if limit := c.number(dir, "memory.max", 0); limit > 0 {
-			return allowance{limit, c.number(dir, "memory.current", 0) - c.stat(dir, "memory.stat", "inactive_file")}
+			return allowance{limit: limit, used: c.number(dir, "memory.current", 0) - stat(c.words(dir, "memory.stat"), "inactive_file")}
 		}
-		used := c.number(dir, "memory.usage_in_bytes", 0) - c.stat(dir, "memory.stat", "total_inactive_file")
-		return allowance{c.number(dir, "memory.limit_in_bytes", 0), used}
+		used := c.number(dir, "memory.usage_in_bytes", 0) - stat(c.words(dir, "memory.stat"), "total_inactive_file")
+		return allowance{limit: c.number(dir, "memory.limit_in_bytes", 0), used: used}
 	})
 }
 
@@ -69,19 +80,22 @@ func (c cgroups) words(dir, file string) []string {
 	return strings.Fields(string(text))
 }
 
-// number returns one word of a file; 0 if it is absent or, like "max", not a number.
 func (c cgroups) number(dir, file string, index int) float64 {
-	var number float64
-	if words := c.words(dir, file); index < len(words) {
+	return numberAt(c.words(dir, file), index)
+}
+
+// numberAt returns one word; 0 if it is absent or, like "max", not a number.
+func numberAt(words []string, index int) (number float64) {
+	if index < len(words) {
 		number, _ = strconv.ParseFloat(words[index], 64)
 	}
 	return number
 }
 
 // stat returns the number after a key.
-func (c cgroups) stat(dir, file, key string) float64 {
-	if at := slices.Index(c.words(dir, file), key); at >= 0 {
-		return c.number(dir, file, at+1)
+func stat(words []string, key string) float64 {
+	if at := slices.Index(words, key); at >= 0 {
+		return numberAt(words, at+1)
 	}
 	return 0
 }

@@ -1,16 +1,15 @@
 package monitor
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"os"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/cpu"
 	"github.com/shirou/gopsutil/v3/mem"
-	"github.com/shirou/gopsutil/v3/process"
 )
 
 var ownGroups = cgroups{root: os.DirFS("/")}
@@ -40,24 +39,20 @@ func memoryAllowance() (allowance, error) {
 	return allowance{limit: float64(host.Total), used: float64(host.Total - host.Available)}, nil
 }
 
-// HostSample is the load on the host, or on the cgroup if that is the tighter limit.
-type HostSample struct {
-	// CPU is the busy share, from 0 to 1, since the sample before.
-	CPU float64
-	// Quota is the cores that the cgroup allows, or 0 for no limit.
+// CPUSample is the use of the processor over a period.
+type CPUSample struct {
+	Period time.Duration
+	// Quota is the cores that the cgroup allows, or 0 if it allows all that there are.
 	Quota float64
-	// MemoryUsed and MemoryLimit are in bytes.
-	MemoryUsed, MemoryLimit uint64
-	// ProcessCores is how many cores this process alone kept busy, and ProcessMemory its resident bytes.
-	ProcessCores  float64
-	ProcessMemory uint64
+	// Busy is the share in use, from 0 to 1: of the quota if there is one, and otherwise of the host. Work outside
+	// a quota's group matters only if it keeps this process waiting, and then shows in the node's speed.
+	Busy float64
+	// Process is the cores that this process kept busy, and Throttled those that the quota kept from its group.
+	Process, Throttled float64
 }
 
-// Sampler takes host samples. It is for one goroutine.
-type Sampler struct {
-	process *process.Process
-	last    cpuClocks
-}
+// Sampler takes samples of the CPU. It is for one goroutine.
+type Sampler struct{ last cpuClocks }
 
 // cpuClocks holds running totals, in seconds.
 type cpuClocks struct {
@@ -68,45 +63,42 @@ type cpuClocks struct {
 
 // NewSampler starts the period of the first sample.
 func NewSampler() (*Sampler, error) {
-	self, err := process.NewProcess(int32(os.Getpid()))
-	if err != nil {
-		return nil, fmt.Errorf("sample the host: %w", err)
-	}
-	s := &Sampler{process: self}
-	s.last, err = s.clocks()
-	return s, err
+	now, err := readClocks()
+	return &Sampler{now}, err
 }
 
-// Sample returns the load since the last call. The kernel counts in steps of 10 ms, so call it about once a second.
-func (s *Sampler) Sample() (HostSample, error) {
-	now, cpuErr := s.clocks()
-	memory, memoryErr := memoryAllowance()
-	own, ownErr := s.process.MemoryInfo()
-	if err := errors.Join(cpuErr, memoryErr, ownErr); err != nil {
-		return HostSample{}, fmt.Errorf("sample the host: %w", err)
+// Sample returns the use since the last call.
+func (s *Sampler) Sample() (CPUSample, error) {
+	now, err := readClocks()
+	if err != nil {
+		return CPUSample{}, err
 	}
 	last := s.last
 	s.last = now
-	elapsed := now.at.Sub(last.at).Seconds()
-	ownCores := ratio(now.process-last.process, elapsed)
-	busy := max(
-		ratio(now.hostBusy-last.hostBusy, now.host-last.host),
-		ratio(now.group.used-last.group.used, elapsed*now.group.limit),
-		ratio(ownCores, float64(runtime.NumCPU())), // a process pinned to a few of the host's cores
-	)
-	return HostSample{
-		CPU: min(busy, 1), MemoryUsed: uint64(max(memory.used, 0)), MemoryLimit: uint64(memory.limit),
-		ProcessCores: ownCores, ProcessMemory: own.RSS, Quota: now.group.limit,
-	}, nil
+	period := now.at.Sub(last.at)
+	sample := CPUSample{
+		Period: period, Quota: now.group.limit, Busy: ratio(now.hostBusy-last.hostBusy, now.host-last.host),
+		Process: ratio(now.process-last.process, period.Seconds()),
+	}
+	// A group that has only just been given its quota has no totals to compare with.
+	if sample.Quota > 0 && last.group.limit > 0 {
+		sample.Busy = min(1, ratio(now.group.used-last.group.used, period.Seconds()*sample.Quota))
+		sample.Throttled = ratio(now.group.throttled-last.group.throttled, period.Seconds())
+	}
+	return sample, nil
 }
 
-func (s *Sampler) clocks() (cpuClocks, error) {
-	own, err := s.process.Times()
-	if err != nil {
-		return cpuClocks{}, err
+func readClocks() (cpuClocks, error) {
+	var own syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &own); err != nil {
+		return cpuClocks{}, fmt.Errorf("sample the host: %w", err)
 	}
-	now := cpuClocks{at: time.Now(), process: own.User + own.System, group: ownGroups.cpu()}
-	// Without cgo, gopsutil has no host times on macOS. The process's own share then stands for the host's.
+	now := cpuClocks{at: time.Now(), process: time.Duration(own.Utime.Nano() + own.Stime.Nano()).Seconds()}
+	if now.group = ownGroups.cpu(); now.group.limit > 0 && now.group.limit < float64(runtime.NumCPU()) {
+		return now, nil
+	}
+	now.group = allowance{}
+	// Without cgo, gopsutil has no host times on macOS. The process's own use then stands for the host's.
 	if host, _ := cpu.Times(false); len(host) > 0 {
 		now.hostBusy = host[0].User + host[0].Nice + host[0].System + host[0].Irq + host[0].Softirq + host[0].Steal
 		now.host = now.hostBusy + host[0].Idle + host[0].Iowait

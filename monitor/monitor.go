@@ -14,22 +14,26 @@ import (
 )
 
 const (
-	tick = time.Second
-	// keptMoments bounds an agent's history, and the leader's view of each node.
-	keptMoments = 30
-	// Rates and shares are averaged over recentMoments.
-	recentMoments = 5
+	// A node is measured at each tick or, while it has tasks of a job with a deadline, at each quickTick.
+	tick, quickTick = time.Second, time.Second / 4
+	// keptTime bounds an agent's history, and the leader's view of each node.
+	keptTime = 30 * time.Second
+	// Rates and shares are averaged over recentTime.
+	recentTime = 5 * time.Second
 	// One remembered failure is gossiped again every repeatInterval, for agents that missed it.
 	repeatInterval = 30 * time.Second
 	// ownFailures is how many of its own an agent gossips when it first has company.
 	ownFailures = 8
 )
 
-// Monitor measures one node, its links and its tasks once a second, and keeps a short history.
+// Monitor measures one node, its links and its tasks at least once a second, and keeps a short history.
 type Monitor struct {
 	members *Membership
 	sampler *Sampler
 	dataDir string
+	// space has the node's memory and disk as of spaceAt. They change slowly, and are dearer to read than the CPU.
+	space   cluster.NodeSample
+	spaceAt time.Time
 
 	mu      sync.Mutex
 	links   map[string]*link
@@ -50,6 +54,10 @@ func New(members *Membership, dataDir string) (*Monitor, error) {
 
 // Run measures until ctx ends. The function returns what the node's runs did since it was last called.
 func (m *Monitor) Run(ctx context.Context, runs func() []cluster.RunTally) {
+	// A ping of a silent peer takes its time, and samples must not wait for it.
+	var sampling sync.WaitGroup
+	defer sampling.Wait()
+	sampling.Go(func() { m.sample(ctx, runs) })
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for repeated := (time.Time{}); ; {
@@ -63,10 +71,26 @@ func (m *Monitor) Run(ctx context.Context, runs func() []cluster.RunTally) {
 		m.members.failures.save()
 		select {
 		case <-ticker.C:
-			m.record(runs())
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+func (m *Monitor) sample(ctx context.Context, runs func() []cluster.RunTally) {
+	timer := time.NewTimer(tick)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+		tallies, pause := runs(), tick
+		if m.record(tallies); slices.ContainsFunc(tallies, func(t cluster.RunTally) bool { return t.Timed }) {
+			pause = quickTick
+		}
+		timer.Reset(pause)
 	}
 }
 
@@ -130,32 +154,42 @@ func (m *Monitor) repeat(own bool) {
 }
 
 func (m *Monitor) record(runs []cluster.RunTally) {
-	moment := cluster.Moment{Sequence: 1, Node: m.sampleNode(), Runs: runs}
+	moment := m.sampleNode()
+	moment.Sequence, moment.Runs = 1, runs
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.history) > 0 {
 		moment.Sequence = m.history[len(m.history)-1].Sequence + 1
 	}
 	moment.RoundTrips = m.roundTrips()
-	m.history = newest(append(m.history, moment), keptMoments)
+	m.history = lasting(append(m.history, moment), keptTime)
 }
 
-func (m *Monitor) sampleNode() cluster.NodeSample {
-	host, err := m.sampler.Sample()
+func (m *Monitor) sampleNode() cluster.Moment {
+	use, err := m.sampler.Sample()
 	if err != nil {
-		m.members.log.Debug("no sample of the host", "error", err)
+		m.members.log.Debug("no sample of the CPU", "error", err)
 	}
-	cores := float64(m.members.self.Cores)
-	if host.Quota > 0 {
-		cores = min(cores, host.Quota)
+	if time.Since(m.spaceAt) >= tick {
+		m.sampleSpace()
 	}
-	sample := cluster.NodeSample{
-		Cores: cores, CPU: host.CPU * cores, Memory: int64(host.MemoryLimit), MemoryUsed: int64(host.MemoryUsed),
+	node := m.space
+	if node.Cores = float64(m.members.self.Cores); use.Quota > 0 {
+		node.Cores = min(node.Cores, use.Quota)
 	}
+	node.CPU = min(node.Cores, max(use.Busy*node.Cores, use.Process))
+	return cluster.Moment{Period: use.Period, Node: node, Process: use.Process, Throttled: use.Throttled}
+}
+
+func (m *Monitor) sampleSpace() {
+	memory, err := memoryAllowance()
+	if err != nil {
+		m.members.log.Debug("no sample of the memory", "error", err)
+	}
+	m.space, m.spaceAt = cluster.NodeSample{Memory: int64(memory.limit), MemoryUsed: int64(max(memory.used, 0))}, time.Now()
 	if usage, err := disk.Usage(m.dataDir); err == nil {
-		sample.Disk, sample.DiskFree = int64(usage.Total), int64(usage.Free)
+		m.space.Disk, m.space.DiskFree = int64(usage.Total), int64(usage.Free)
 	}
-	return sample
 }
 
 // History returns the moments that are still kept, from the one after a sequence number.
@@ -166,3 +200,22 @@ func (m *Monitor) History(after uint64) []cluster.Moment {
 }
 
 func newest[T any](all []T, count int) []T { return slices.Clip(all[max(0, len(all)-count):]) }
+
+// lasting returns the newest moments whose periods come nearest to a length of time, and one at least.
+func lasting(moments []cluster.Moment, length time.Duration) []cluster.Moment {
+	count := 0
+	for _, moment := range slices.Backward(moments) {
+		if count > 0 && length < moment.Period/2 {
+			break
+		}
+		count, length = count+1, length-moment.Period
+	}
+	return newest(moments, count)
+}
+
+func lengthOf(moments []cluster.Moment) (length time.Duration) {
+	for _, moment := range moments {
+		length += moment.Period
+	}
+	return length
+}

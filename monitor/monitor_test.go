@@ -79,6 +79,7 @@ func TestTheViewIsBoundedAndTurnsTalliesIntoRates(t *testing.T) {
 	demands := []cluster.Demand{{Name: "in"}, {Name: "out", Inputs: []int{0}}}
 	placement := cluster.Placement{{Tasks: []string{"b"}}, {Tasks: []string{"a"}}}
 	var view View
+	const keptMoments = int(keptTime / tick)
 	for i := range int64(3 * keptMoments) {
 		run := cluster.RunTally{
 			Incarnation: 1, Generation: 2, Period: 2 * time.Second, Latency: cluster.Histogram{},
@@ -89,11 +90,11 @@ func TestTheViewIsBoundedAndTurnsTalliesIntoRates(t *testing.T) {
 		}
 		run.Latency.Record(time.Duration(i+1) * time.Millisecond)
 		view.Hear("a", []cluster.Moment{{
-			Sequence: uint64(i + 1), Runs: []cluster.RunTally{run}, RoundTrips: map[string]time.Duration{"b": 1, "c": 1},
+			Sequence: uint64(i + 1), Period: tick, Runs: []cluster.RunTally{run}, RoundTrips: map[string]time.Duration{"b": 1, "c": 1},
 			Node: cluster.NodeSample{MemoryUsed: 10 * i, DiskFree: 1000 - 100*(i/80)},
 		}})
 	}
-	r := view.Read(1, 2, demands, placement)
+	r := view.Read(Subject{1, 2, demands, placement})
 	out := r.Vertices["out"]
 	if task := out.Tasks[0]; task.Node != "a" || task.In != 50 || task.Busy != 0.25 || task.Blocked != 0.5 || out.Inputs[0].Bytes != 400 {
 		t.Errorf("out reads as %+v", out)
@@ -101,7 +102,7 @@ func TestTheViewIsBoundedAndTurnsTalliesIntoRates(t *testing.T) {
 	if median := r.Latency.Quantile(0.5).Seconds(); r.Latency.Count() != keptMoments || math.Abs(median/0.075-1) > 0.03 {
 		t.Errorf("%d latencies have a median of %v s", r.Latency.Count(), median)
 	}
-	if other := view.Read(1, 3, demands, placement); len(other.Vertices) > 0 {
+	if other := view.Read(Subject{1, 3, demands, placement}); len(other.Vertices) > 0 {
 		t.Errorf("another run reads as %+v", other)
 	}
 	s := view.Samples(nil)

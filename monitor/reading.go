@@ -15,47 +15,93 @@ type Reading struct {
 	// Hops goes by vertex and input, and Outputs by sink. Along a path, they add up to its mean latency.
 	Hops    map[string][]cluster.Mean
 	Outputs map[string]cluster.Mean
+	// counted holds the sources that can count a backlog. Any other seems to be offered only what it reads.
+	counted map[string]bool
+}
+
+// Subject names a run, and gives its shape.
+type Subject struct {
+	Incarnation uint64
+	Generation  uint32
+	Demands     []cluster.Demand
+	Placement   cluster.Placement
 }
 
 // Read sums up what the nodes have sent of a run.
-func (v *View) Read(incarnation uint64, generation uint32, demands []cluster.Demand, placement cluster.Placement) Reading {
+func (v *View) Read(run Subject) Reading { return v.read(run, time.Time{}, keptTime, recentTime) }
+
+// Recent is a run's sample over one window, of which no part lies before a time.
+func (v *View) Recent(run Subject, since time.Time, window time.Duration) cluster.JobSample {
+	return v.read(run, since, window, window).JobSample
+}
+
+func (v *View) read(run Subject, since time.Time, markers, rates time.Duration) Reading {
 	r := Reading{Latency: cluster.Histogram{}, Hops: map[string][]cluster.Mean{}, Outputs: map[string]cluster.Mean{}}
-	for node, h := range v.histories() {
-		var tallies []cluster.RunTally
-		for _, moment := range h.moments {
-			ours := func(t cluster.RunTally) bool { return t.Incarnation == incarnation && t.Generation == generation }
-			if at := slices.IndexFunc(moment.Runs, ours); at >= 0 {
-				tallies = append(tallies, moment.Runs[at])
-			}
+	histories := v.histories()
+	for _, node := range run.Placement.Nodes() {
+		moments := histories[node].since(since)
+		marked := run.tallies(lasting(moments, markers))
+		if len(marked) > 0 && r.Vertices == nil {
+			r.lay(run)
 		}
-		if len(tallies) > 0 && r.Vertices == nil {
-			r.lay(demands, placement)
+		r.addMarkers(marked, run.Demands)
+		r.addRates(node, run.tallies(lasting(moments, rates)), run.Demands)
+	}
+	r.P50, r.P99 = r.Latency.Quantile(0.5), r.Latency.Quantile(0.99)
+	for name, vertex := range r.Vertices {
+		for i, hop := range r.Hops[name] {
+			vertex.Inputs[i].Hop = hop.Value()
 		}
-		// A job that was revised at rest keeps its generation, and so may not fit what was measured.
-		tallies = slices.DeleteFunc(tallies, func(t cluster.RunTally) bool { return !fits(t, demands, placement) })
-		r.addMarkers(tallies, demands)
-		r.addRates(node, newest(tallies, recentMoments), demands)
+		if vertex.Output = r.Outputs[name].Value(); !r.counted[name] || vertex.Offered < 0 {
+			vertex.Offered = 0
+		}
+		r.Vertices[name] = vertex
 	}
 	return r
 }
 
-func fits(tally cluster.RunTally, demands []cluster.Demand, placement cluster.Placement) bool {
-	return !slices.ContainsFunc(tally.Tasks, func(t cluster.TaskTally) bool {
-		return t.Vertex >= len(demands) || t.Index >= len(placement[t.Vertex].Tasks) || len(t.Inputs) != len(demands[t.Vertex].Inputs)
+// tally is a run's part of a moment.
+type tally struct {
+	cluster.RunTally
+	// pace turns the time that a task was busy into what it would have taken on a node that is not starved.
+	// upkeep is the CPU time that the agent spent besides, for each second that its tasks computed.
+	pace, upkeep float64
+}
+
+func (s Subject) tallies(moments []cluster.Moment) (tallies []tally) {
+	for _, moment := range moments {
+		at := slices.IndexFunc(moment.Runs, s.fits)
+		if at < 0 {
+			continue
+		}
+		t := tally{RunTally: moment.Runs[at], pace: 1}
+		if got := ratio(moment.Process, computing(moment)); got > 0 {
+			t.pace, t.upkeep = min(got, 1), max(got-1, 0)
+		}
+		tallies = append(tallies, t)
+	}
+	return tallies
+}
+
+// fits checks the shape too: a job that was revised at rest keeps its generation.
+func (s Subject) fits(t cluster.RunTally) bool {
+	return t.Incarnation == s.Incarnation && t.Generation == s.Generation && !slices.ContainsFunc(t.Tasks, func(t cluster.TaskTally) bool {
+		return t.Vertex >= len(s.Demands) || t.Index >= len(s.Placement[t.Vertex].Tasks) || len(t.Inputs) != len(s.Demands[t.Vertex].Inputs)
 	})
 }
 
-func (r *Reading) lay(demands []cluster.Demand, placement cluster.Placement) {
-	r.Vertices = make(map[string]cluster.VertexSample, len(demands))
-	for i, d := range demands {
+func (r *Reading) lay(run Subject) {
+	r.Vertices = make(map[string]cluster.VertexSample, len(run.Demands))
+	r.counted = map[string]bool{}
+	for i, d := range run.Demands {
 		r.Hops[d.Name] = make([]cluster.Mean, len(d.Inputs))
 		r.Vertices[d.Name] = cluster.VertexSample{
-			Tasks: make([]cluster.TaskSample, len(placement[i].Tasks)), Inputs: make([]cluster.EdgeSample, len(d.Inputs)),
+			Tasks: make([]cluster.TaskSample, len(run.Placement[i].Tasks)), Inputs: make([]cluster.EdgeSample, len(d.Inputs)),
 		}
 	}
 }
 
-func (r *Reading) addMarkers(tallies []cluster.RunTally, demands []cluster.Demand) {
+func (r *Reading) addMarkers(tallies []tally, demands []cluster.Demand) {
 	for _, tally := range tallies {
 		r.Latency.Add(tally.Latency)
 		for _, task := range tally.Tasks {
@@ -69,7 +115,7 @@ func (r *Reading) addMarkers(tallies []cluster.RunTally, demands []cluster.Deman
 	}
 }
 
-func (r *Reading) addRates(node string, tallies []cluster.RunTally, demands []cluster.Demand) {
+func (r *Reading) addRates(node string, tallies []tally, demands []cluster.Demand) {
 	var period time.Duration
 	for _, tally := range tallies {
 		period += tally.Period
@@ -77,9 +123,10 @@ func (r *Reading) addRates(node string, tallies []cluster.RunTally, demands []cl
 	perSecond := func(count int64) float64 { return float64(count) / period.Seconds() }
 	share := func(d time.Duration) float64 { return float64(d) / float64(period) }
 	waits := map[*cluster.TaskSample]cluster.Mean{}
-	for _, tally := range tallies {
+	for i, tally := range tallies {
 		for _, task := range tally.Tasks {
-			vertex := r.Vertices[demands[task.Vertex].Name]
+			name := demands[task.Vertex].Name
+			vertex := r.Vertices[name]
 			s := &vertex.Tasks[task.Index]
 			task.QueueWait.Add(waits[s])
 			waits[s] = task.QueueWait
@@ -87,11 +134,17 @@ func (r *Reading) addRates(node string, tallies []cluster.RunTally, demands []cl
 				Node: node, In: s.In + perSecond(task.In), Out: s.Out + perSecond(task.Out),
 				Busy: min(1, s.Busy+share(task.Busy)), Blocked: min(1, s.Blocked+share(task.Blocked)),
 				Idle: min(1, s.Idle+share(task.Idle)), QueueWait: task.QueueWait.Value(), StateBytes: task.StateBytes,
+				CPU: s.CPU + share(task.Computing)*tally.pace, Upkeep: s.Upkeep + share(task.Computing)*tally.upkeep,
+				Waiting: s.Waiting + share(max(0, task.Busy-task.Computing))*tally.pace,
 			}
 			for i, input := range task.Inputs {
 				vertex.Inputs[i].Tuples += perSecond(input.Tuples)
 				vertex.Inputs[i].Bytes += perSecond(input.Bytes)
 			}
+			if vertex.Offered += perSecond(task.Arrived); i == len(tallies)-1 {
+				vertex.Backlog += task.Backlog
+			}
+			r.Vertices[name], r.counted[name] = vertex, r.counted[name] || task.Counted
 		}
 	}
 }

@@ -3,6 +3,7 @@ package monitor
 import (
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,7 +38,7 @@ func (v *View) Hear(node string, moments []cluster.Moment) {
 	if old := v.nodes[node].moments; len(old) > 0 && old[len(old)-1].Sequence+1 == moments[0].Sequence {
 		moments = append(old, moments...)
 	}
-	v.nodes[node] = history{newest(moments, keptMoments), time.Now()}
+	v.nodes[node] = history{lasting(moments, keptTime), time.Now()}
 }
 
 func (v *View) histories() map[string]history {
@@ -71,13 +72,30 @@ func (v *View) Samples(rates Rates) cluster.Samples {
 	return samples
 }
 
+// since returns the moments that began after a time. They may have ended a little before they were heard.
+func (h history) since(t time.Time) []cluster.Moment {
+	began, count := h.heard, 0
+	for _, moment := range slices.Backward(h.moments) {
+		if began = began.Add(-moment.Period); began.Before(t) {
+			break
+		}
+		count++
+	}
+	return newest(h.moments, count)
+}
+
 func (h history) node() cluster.NodeSample {
-	sample, recent := h.moments[len(h.moments)-1].Node, newest(h.moments, recentMoments)
-	sample.CPU = 0
+	sample, recent := h.moments[len(h.moments)-1].Node, lasting(h.moments, recentTime)
+	sample.CPU, sample.Speed = 0, h.speed()
+	length := lengthOf(recent).Seconds()
 	for _, moment := range recent {
 		// A boot's first moment is over no time at all, and the kernel counts in steps.
-		if moment.Sequence > 1 {
-			sample.CPU += moment.Node.CPU / float64(len(recent))
+		if moment.Sequence == 1 {
+			continue
+		}
+		weight := ratio(moment.Period.Seconds(), length)
+		if sample.CPU += moment.Node.CPU * weight; computing(moment) > 0 {
+			sample.TaskCPU += min(moment.Process, moment.Node.CPU) * weight
 		}
 	}
 	sample.MemoryGrowth = h.growth(func(s cluster.NodeSample) int64 { return s.MemoryUsed })
@@ -85,40 +103,101 @@ func (h history) node() cluster.NodeSample {
 	return sample
 }
 
-// growth is the least by which something grew, per second, in any stretch of a full history. A burst is no trend.
-func (h history) growth(used func(cluster.NodeSample) int64) float64 {
-	if len(h.moments) < keptMoments {
-		return 0
+// computing is how many cores a node's tasks held, on average, in a moment.
+func computing(moment cluster.Moment) (cores float64) {
+	for _, run := range moment.Runs {
+		for _, task := range run.Tasks {
+			cores += ratio(task.Computing.Seconds(), run.Period.Seconds())
+		}
 	}
-	least := int64(math.MaxInt64)
-	for end := len(h.moments) - 1; end >= recentMoments; end -= recentMoments {
-		least = min(least, used(h.moments[end].Node)-used(h.moments[end-recentMoments].Node))
-	}
-	return float64(max(least, 0)) / (recentMoments * tick).Seconds()
+	return cores
 }
 
-// bandwidths gives what each link carried while it was full: the mean of a few moments, but for the first,
+const (
+	// A node's speed shows only once its tasks have held leastComputing cores for speedTime on end.
+	leastComputing = 0.1
+	speedTime      = time.Second / 2
+	// A speed above this is taken as 1, so that noise does not make one node look better than another.
+	fullSpeed = 0.7
+	// leastSpeed keeps costs finite.
+	leastSpeed = 0.01
+)
+
+// speed is the CPU time that the agent got for each second that its tasks computed, when they last did enough to tell.
+// Waiting for a quota does not count against it, as Cores has that. It is 0 if unknown.
+func (h history) speed() float64 {
+	var got, wanted float64
+	var length time.Duration
+	for _, moment := range slices.Backward(h.moments) {
+		cores := computing(moment)
+		if cores < leastComputing {
+			got, wanted, length = 0, 0, 0
+			continue
+		}
+		got += moment.Process * moment.Period.Seconds()
+		wanted += (cores - moment.Throttled) * moment.Period.Seconds()
+		if length += moment.Period; length < speedTime {
+			continue
+		}
+		if got >= fullSpeed*wanted {
+			return 1
+		}
+		return max(got/wanted, leastSpeed)
+	}
+	return 0
+}
+
+// growth is the least by which something grew, per second, in any stretch of a full history. A burst is no trend.
+func (h history) growth(used func(cluster.NodeSample) int64) float64 {
+	if lengthOf(h.moments) < keptTime-tick {
+		return 0
+	}
+	least := math.Inf(1)
+	for rest := h.moments; ; {
+		stretch := lasting(rest, recentTime)
+		if rest = rest[:len(rest)-len(stretch)]; len(rest) == 0 {
+			break
+		}
+		grown := used(stretch[len(stretch)-1].Node) - used(rest[len(rest)-1].Node)
+		least = min(least, ratio(float64(grown), lengthOf(stretch).Seconds()))
+	}
+	if math.IsInf(least, 1) {
+		return 0
+	}
+	return least
+}
+
+// bandwidths gives what each link carried while it was full: the mean of some seconds, but for the first,
 // which buffers take.
 // What any other link carries says nothing of what it could.
 func (h history) bandwidths() map[string]float64 {
-	whileFull := map[string][]float64{}
+	type fullness struct{ seconds, counted, bytes float64 }
+	whileFull := map[string]fullness{}
 	for _, moment := range h.moments {
-		carried, saturated := map[string]float64{}, map[string]bool{}
+		var saturated []string
 		for _, run := range moment.Runs {
 			for peer, k := range run.Links {
-				if carried[peer] += float64(k.Bytes) / run.Period.Seconds(); k.Saturated {
-					saturated[peer] = true
+				if k.Saturated && !slices.Contains(saturated, peer) {
+					saturated = append(saturated, peer)
 				}
 			}
 		}
-		for peer := range saturated {
-			whileFull[peer] = append(whileFull[peer], carried[peer])
+		for _, peer := range saturated {
+			full, seconds := whileFull[peer], moment.Period.Seconds()
+			if full.seconds >= tick.Seconds() {
+				full.counted += seconds
+				for _, run := range moment.Runs {
+					full.bytes += float64(run.Links[peer].Bytes) / run.Period.Seconds() * seconds
+				}
+			}
+			full.seconds += seconds
+			whileFull[peer] = full
 		}
 	}
 	bandwidths := map[string]float64{}
-	for peer, rates := range whileFull {
-		for i := 1; len(rates) >= recentMoments && i < len(rates); i++ {
-			bandwidths[peer] += rates[i] / float64(len(rates)-1)
+	for peer, full := range whileFull {
+		if full.seconds >= recentTime.Seconds() {
+			bandwidths[peer] = ratio(full.bytes, full.counted)
 		}
 	}
 	return bandwidths

@@ -27,31 +27,19 @@ func (l *Leader) Samples() cluster.Samples {
 	return view.Samples(rates)
 }
 
-func (t *term) read(j *protocol.Job) monitor.Reading {
-	return t.measured.Read(j.Incarnation, j.Run.Generation, j.Run.Program.Demands, j.Run.Placement)
+func subject(j *protocol.Job) monitor.Subject {
+	return monitor.Subject{
+		Incarnation: j.Incarnation, Generation: j.Run.Generation, Demands: j.Run.Program.Demands, Placement: j.Run.Placement,
+	}
 }
 
-// measure is called only to plan, as it sums up every job.
-func (t *term) measure(state protocol.State, j *protocol.Job) protocol.Measurements {
-	m := protocol.Measurements{Samples: t.Samples(), Others: map[string]cluster.Usage{}, Job: t.read(j).JobSample}
-	for _, other := range state.Jobs {
-		if other.Name == j.Name || other.Phase != protocol.Running {
-			continue
-		}
-		usage := other.Run.Budget.Usage
-		if reading := t.read(other); len(reading.Vertices) > 0 {
-			usage = policy.MeasuredUsage(other.Run.Program.Demands, reading.JobSample)
-		}
-		policy.AddUsage(m.Others, policy.Plan{Usage: usage})
-	}
-	return m
-}
+func (t *term) read(j *protocol.Job) monitor.Reading { return t.measured.Read(subject(j)) }
 
 // program compiles a job, and refuses one that this cluster could never run.
 func (l *Leader) program(j *job.Job) (protocol.Program, error) {
 	graph, err := compile.Compile(j, l.Setting)
 	if err != nil {
-		return protocol.Program{}, Refusal{Cause: err, Invalid: true}
+		return protocol.Program{}, Refusal{Cause: l.explainForeign(j, err), Invalid: true}
 	}
 	program := protocol.Program{
 		Spec: j.Encode(), Demands: graph.Demands(), Survive: j.Survive, Savepoints: j.Savepoints, Goals: compile.Goals(j),

@@ -12,16 +12,22 @@ import (
 // uptime is the clock of all measurements. It means nothing on another node.
 func uptime() time.Duration { return time.Since(processStart) }
 
-// account adds up the time that a loop spends on one thing. It can be read in the middle of a stretch, or a task
+// stopwatch adds up the time that a loop spends on one thing. It can be read in the middle of a stretch, or a task
 // that is blocked for good would show nothing. The lowest bit is set during one; the rest then has its start taken off.
-type account struct{ word atomic.Int64 }
+type stopwatch struct{ word atomic.Int64 }
 
-func (a *account) open(now time.Duration)  { a.word.Add(1 - int64(now)<<1) }
-func (a *account) close(now time.Duration) { a.word.Add(int64(now)<<1 - 1) }
+func (a *stopwatch) open(now time.Duration)  { a.word.Add(1 - int64(now)<<1) }
+func (a *stopwatch) close(now time.Duration) { a.word.Add(int64(now)<<1 - 1) }
 
-func (a *account) total() time.Duration {
+func (a *stopwatch) total() time.Duration {
 	word := a.word.Load()
 	return time.Duration(word>>1) + time.Duration(word&1)*uptime()
+}
+
+// account is the time spent on one thing, and the part of that for which the loop held a core.
+type account struct {
+	stopwatch
+	computing stopwatch
 }
 
 // loopMeter says where a loop's time goes: to a task's work, to one of these, or to nothing while it waits for a core.
@@ -32,6 +38,8 @@ type loopMeter struct {
 	began, nextMarker time.Duration
 	// marked is set while a marker that came in this turn is in the loop.
 	marked bool
+	// computing is set while the loop holds a core.
+	computing bool
 }
 
 // charge has the time from now on go to an account, which may be nil, and returns the one that it went to before.
@@ -44,12 +52,28 @@ func (m *loopMeter) charge(to *account) (before *account) {
 
 func (m *loopMeter) chargeAt(to *account, now time.Duration) (before *account) {
 	if before, m.current = m.current, to; before != nil {
-		before.close(now)
+		if before.close(now); m.computing {
+			before.computing.close(now)
+		}
 	}
 	if to != nil {
-		to.open(now)
+		if to.open(now); m.computing {
+			to.computing.open(now)
+		}
 	}
 	return before
+}
+
+// holdCore notes that the loop has taken a core, or given it back.
+func (m *loopMeter) holdCore(holds bool) {
+	switch {
+	case m.current == nil || m.computing == holds:
+	case holds:
+		m.current.computing.open(uptime())
+	default:
+		m.current.computing.close(uptime())
+	}
+	m.computing = holds
 }
 
 func (l *loop) beginTurn(now time.Time) {
@@ -74,6 +98,19 @@ func (l *loop) awaitCore() {
 		l.owner.Cores <- struct{}{}
 		l.meter.charge(before)
 	}
+	l.meter.holdCore(true)
+}
+
+// noteBacklog follows each read of a source. What waited before the first did not arrive during this run.
+func (t *task) noteBacklog(backlog int64) {
+	m := &t.meter
+	if !m.read {
+		m.read, m.inherited = true, t.out.Load()+backlog
+	}
+	if m.backlog.Swap(backlog) == 0 && backlog > 0 {
+		m.counts.Store(true)
+	}
+	m.arrived.Store(t.out.Load() + backlog - m.inherited)
 }
 
 // taskMeter is what a task counts for each batch, and what markers have shown of it.
@@ -85,6 +122,12 @@ type taskMeter struct {
 	edges      []edgeMeter
 	// rowBytes is the size of an input that comes from the same loop, which nothing else measures.
 	rowBytes atomic.Int64
+
+	// These are a source's: see noteBacklog.
+	arrived, backlog atomic.Int64
+	counts           atomic.Bool
+	inherited        int64
+	read             bool
 
 	// marker waits for the task's next input, and unseen are those in a sink's output that is not visible yet.
 	marker *marker
@@ -177,11 +220,14 @@ func (t *task) sample() cluster.TaskTally {
 	last := m.sampled
 	m.sampled = cluster.TaskTally{
 		In: t.in.Load(), Out: t.out.Load(), Busy: m.busy.total(), Blocked: shared.blocked.total(), Idle: shared.idle.total(),
+		Computing: m.busy.computing.total(), Arrived: m.arrived.Load(),
 	}
 	tally := cluster.TaskTally{
 		Vertex: m.vertex, Index: t.index, In: m.sampled.In - last.In, Out: m.sampled.Out - last.Out,
 		Busy: max(0, m.sampled.Busy-last.Busy), Blocked: max(0, m.sampled.Blocked-last.Blocked),
 		Idle: max(0, m.sampled.Idle-last.Idle), StateBytes: m.stateBytes.Load(), QueueWait: m.queueWait, Output: m.output,
+		Computing: max(0, m.sampled.Computing-last.Computing), Arrived: m.sampled.Arrived - last.Arrived, Backlog: m.backlog.Load(),
+		Counted: m.counts.Load(),
 	}
 	m.queueWait, m.output = cluster.Mean{}, cluster.Mean{}
 	if t != t.loop.tasks[0] {

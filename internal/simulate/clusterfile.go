@@ -55,14 +55,15 @@ type clusterKeys struct {
 }
 
 type nodeKeys struct {
-	Name           string    `key:"name" required:"true"`
-	Count          *int      `key:"count"`
-	Domain         string    `key:"domain"`
-	Cores          *float64  `key:"cores"`
-	Speed          *float64  `key:"speed"`
-	Memory         byteSize  `key:"memory"`
-	Bandwidth      bandwidth `key:"bandwidth"`
-	FailuresPerDay *float64  `key:"failures_per_day"`
+	Name           string            `key:"name" required:"true"`
+	Count          *int              `key:"count"`
+	Domain         string            `key:"domain"`
+	Cores          *float64          `key:"cores"`
+	Labels         map[string]string `key:"labels"`
+	Speed          *float64          `key:"speed"`
+	Memory         byteSize          `key:"memory"`
+	Bandwidth      bandwidth         `key:"bandwidth"`
+	FailuresPerDay *float64          `key:"failures_per_day"`
 }
 
 type linkKeys struct {
@@ -234,7 +235,9 @@ func (c *Cluster) addNodes(n nodeKeys, traced []string) error {
 				return &job.KeyError{Key: "name", Cause: fmt.Sprintf("there is a node %s already", name), Fix: "rename one of them"}
 			}
 			c.Samples.Nodes[name] = sample
-			c.Nodes = append(c.Nodes, cluster.Node{Name: name, Domain: domain, Cores: int(math.Ceil(sample.Cores)), Status: cluster.Alive})
+			c.Nodes = append(c.Nodes, cluster.Node{
+				Name: name, Domain: domain, Labels: n.Labels, Cores: int(math.Ceil(sample.Cores)), Status: cluster.Alive,
+			})
 		}
 	}
 	return nil

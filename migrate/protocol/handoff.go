@@ -147,7 +147,8 @@ var ErrBusy = errors.New("the job is busy with a start, a move or a savepoint")
 // Replan is a change to a placement that a user asked for. It returns the new one, and the reason for the log.
 type Replan func(policy.Snapshot, Run) (cluster.Placement, string, error)
 
-// Move returns the command that starts a move, or nil if the job is already placed as asked.
+// Move returns the command that starts a move. If the job is already placed as asked, it returns the one that holds
+// the vertex there, or nil.
 func (l *Leader) Move(v View, replan Replan) (*Command, error) {
 	if err := v.movable(); err != nil {
 		return nil, err
@@ -155,8 +156,16 @@ func (l *Leader) Move(v View, replan Replan) (*Command, error) {
 	snapshot := l.snapshot(v)
 	snapshot.Holders, snapshot.Loads = l.holders(v), l.loads(v)
 	placement, reason, err := replan(snapshot, v.Job.Run)
-	if err != nil || placement.Equal(v.Job.Run.Placement) {
+	if err != nil {
 		return nil, err
+	}
+	if placement.Equal(v.Job.Run.Placement) {
+		for i, layout := range placement {
+			if layout.Manual && !v.Job.Run.Placement[i].Manual {
+				return v.Job.Stamp(Command{Release: &Release{Vertex: i, Undo: true}}, v.Now), nil
+			}
+		}
+		return nil, nil
 	}
 	return v.Job.Stamp(*v.move(v.Job.Run.Program, placement, v.Job.Run.Budget, reason), v.Now), nil
 }

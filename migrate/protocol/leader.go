@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -106,9 +105,10 @@ type Leader struct {
 	shunned, full map[string]time.Time
 
 	// cluster is the snapshot of the decision under way, and planned what the copies were last found right for.
-	cluster policy.Snapshot
-	planned copyPlan
-	timings timings
+	cluster   policy.Snapshot
+	planned   copyPlan
+	timings   timings
+	following following
 }
 
 // NewLeader returns a leader that has heard nothing yet, and asks for a barrier at each interval.
@@ -162,7 +162,7 @@ func (l *Leader) all(v View, run Run, holds func(RunReport) bool) bool {
 func (l *Leader) Decide(v View) (*Command, time.Time) {
 	l.notice(v)
 	l.next, l.cluster = v.Now.Add(EpochInterval), l.snapshot(v)
-	for _, step := range []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.followLabels, l.epoch} {
+	for _, step := range []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.followLabels, l.adjust, l.epoch} {
 		if c := step(v); c != nil {
 			return v.Job.Stamp(*c, v.Now), v.Now
 		}
@@ -189,6 +189,7 @@ func (l *Leader) notice(v View) {
 	j, old := v.Job, l.seen
 	l.seen = j
 	l.time(v, old)
+	l.following.follow(v, old)
 	if old == nil || old.Attempt != j.Attempt {
 		l.due, l.Probe = v.Now.Add(firstEpoch), time.Time{}
 	}
@@ -200,8 +201,7 @@ func (l *Leader) notice(v View) {
 		l.cutAt = time.Time{}
 	}
 	if j.Barrier != nil && (old == nil || old.Barrier == nil || old.Barrier.Point != j.Barrier.Point) {
-		interval := min(l.interval, cmp.Or(j.Run.Budget.Interval, l.interval))
-		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(interval), time.Time{}, false
+		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(l.epochInterval(j)), time.Time{}, false
 		l.rounds++
 	}
 	if old != nil && old.Move != nil && j.Move == nil && j.Run.Generation != old.Move.Run.Generation {

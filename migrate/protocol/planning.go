@@ -86,11 +86,14 @@ func (l *Leader) Preview(v View, program Program) (policy.Plan, error) {
 
 // Assess returns what the cost model says of a running job, where it is.
 func (l *Leader) Assess(v View) (policy.Plan, error) {
-	snapshot, program := l.snapshot(v), v.Job.Run.Program
-	// With no node to leave there is nothing to choose, so the cheapest policy will do.
-	snapshot.CopyLimit = v.Job.Run.Budget.Copies
-	snapshot.Avoid, snapshot.Full, program.Goals.Policy = nil, nil, policy.RoundRobin
-	return l.plan(v, snapshot, program, v.Job.Run.Placement)
+	return policy.Assess(l.asItIs(v))
+}
+
+// asItIs describes the job where it runs, even on nodes that it is about to leave.
+func (l *Leader) asItIs(v View) policy.Request {
+	r := l.request(v, v.measure())
+	r.Avoid, r.Full, r.CopyLimit = nil, nil, v.Job.Run.Budget.Copies
+	return r
 }
 
 // chooseCopies keeps the wanted copies that are still good, and takes those of a new vertex from its plan.

@@ -231,8 +231,29 @@ func (g *generator) Read(limit int) (progress connector.Progress, err error) {
 	if g.seq, g.seqs, g.dues = seq, seqs, dues; len(seqs) > 0 {
 		err = g.emit()
 	}
-	progress.Watermark = g.clock.Watermark()
+	if progress.Watermark = g.clock.Watermark(); progress.Next.IsZero() {
+		progress.Backlog = g.backlog(phase, time.Now().UnixMicro())
+	}
 	return progress, err
+}
+
+// backlog counts the task's tuples that are due and not emitted. Those of a phase that runs flat out are never due.
+func (g *generator) backlog(phase int, now int64) int64 {
+	reached, start := g.seq, g.starts[phase]
+	for _, s := range g.spans[phase:] {
+		if s.gap == 0 || start > now {
+			break
+		}
+		reached = s.first + min(int64(min(float64(now-start)/s.gap, 1e17))+1, s.end-s.first)
+		start = s.after(start, s.end)
+	}
+	var owned int64
+	for _, from := range g.from[:g.mask+1] {
+		if from != endless {
+			owned++
+		}
+	}
+	return max(0, reached-g.seq) * owned / (g.mask + 1)
 }
 
 func (g *generator) words(field string) []uint64 {

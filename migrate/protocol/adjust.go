@@ -1,0 +1,208 @@
+package protocol
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/policy"
+)
+
+const (
+	// A new leader, or a new attempt, changes nothing for calmTime: what it sees first is a job catching up.
+	calmTime = 2 * time.Second
+	// A job is looked at every lookInterval, over lookWindow. One with a deadline is looked at four times as often,
+	// over a quarter of the time.
+	lookInterval, lookWindow = time.Second, 2 * time.Second
+	// A window in which the sources read fewer than fewTuples is too much a matter of chance, and gives way to wideWindow.
+	fewTuples  = 50
+	wideWindow = 5 * time.Second
+	// Looks are this much further apart for each task and node, so that they take only a small part of a core.
+	lookPause = 200 * time.Microsecond
+)
+
+// following is what the leader remembers to adjust a running job.
+type following struct {
+	adjuster policy.Adjuster
+	// since is when the run was first seen to be the job's, and next when it is looked at again.
+	since, next time.Time
+	shards      shardWindow
+}
+
+// follow notes a change of the record from old.
+func (f *following) follow(v View, old *Job) {
+	j := v.Job
+	switch {
+	case old == nil || old.Attempt != j.Attempt:
+		f.since, f.next = v.Now, v.Now.Add(calmTime)
+	case old.Run.Generation != j.Run.Generation:
+		f.since = v.Now
+	case old.Move != nil && j.Move == nil && old.Move.Trial != nil:
+		f.adjuster.Abandon(*old.Move.Trial, v.Now)
+	}
+	if old != nil && old.Run.Generation != j.Run.Generation {
+		f.shards.restart()
+		if !bytes.Equal(old.Run.Program.Spec, j.Run.Program.Spec) {
+			f.adjuster, f.shards = policy.Adjuster{}, shardWindow{}
+		}
+	}
+}
+
+// epochInterval is the time between barriers: what the job's deadline was last found to need, if that is less than usual.
+func (l *Leader) epochInterval(j *Job) time.Duration {
+	switch planned, measured := j.Run.Budget.Interval, l.following.adjuster.Interval; {
+	case planned == 0:
+		return l.interval
+	case measured == 0:
+		return min(l.interval, planned)
+	default:
+		return min(l.interval, measured)
+	}
+}
+
+// adjust has the job's policy look at it, and starts the move that it asks for or judges the last one.
+func (l *Leader) adjust(v View) *Command {
+	j, f := v.Job, &l.following
+	goals := j.Run.Program.Goals
+	if v.Recent == nil || !policy.Adapts(goals.Policy) && j.Run.Budget.Interval == 0 ||
+		j.Phase != Running || j.Goal != Running || j.Move != nil || j.Export != nil || j.Closing != "" || !l.reached(v, f.next) {
+		return nil
+	}
+	interval, window := lookInterval, lookWindow
+	if goals.Deadline > 0 {
+		interval, window = interval/4, window/4
+	}
+	f.next = v.Now.Add(interval + time.Duration(len(v.Peers)+tasksOf(j.Run.Placement))*lookPause)
+	l.reached(v, f.next)
+	r, measured := l.look(v, window)
+	if !measured {
+		return nil
+	}
+	// The only error is that a task has to leave its node, which is for a drain or a recovery to see to.
+	change, _ := f.adjuster.Adjust(r, v.Now)
+	if j.Trial != nil {
+		return l.judge(v, change != nil)
+	}
+	if change == nil {
+		return nil
+	}
+	return &Command{Move: v.automatic(change)}
+}
+
+func tasksOf(p cluster.Placement) (tasks int) {
+	for _, layout := range p {
+		tasks += len(layout.Tasks)
+	}
+	return tasks
+}
+
+// look gathers what the policy needs. It reports false unless the run is sound and each of its tasks was measured.
+func (l *Leader) look(v View, window time.Duration) (policy.Request, bool) {
+	run, f := v.Job.Run, &l.following
+	if v.unsure() || l.runFailure(v, run) != "" || l.all(v, run, func(r RunReport) bool { return r.Ended }) {
+		return policy.Request{}, false
+	}
+	m := v.Recent(f.since, window)
+	var read float64
+	for _, d := range run.Program.Demands {
+		tasks := m.Job.Vertices[d.Name].Tasks
+		if len(tasks) == 0 || slices.ContainsFunc(tasks, func(t cluster.TaskSample) bool { return t.Node == "" }) {
+			return policy.Request{}, false
+		}
+		for i := 0; i < len(tasks) && len(d.Inputs) == 0; i++ {
+			read += tasks[i].Out * window.Seconds()
+		}
+	}
+	// Waiting input is no matter of chance, however little of it a starved job gets through.
+	if read < fewTuples && window < wideWindow && backlogOf(m.Job) < fewTuples {
+		m = v.Recent(f.since, wideWindow)
+	}
+	return l.request(v, m), true
+}
+
+func backlogOf(sample cluster.JobSample) (backlog int64) {
+	for _, vertex := range sample.Vertices {
+		backlog += vertex.Backlog
+	}
+	return backlog
+}
+
+// request describes the job where it runs.
+func (l *Leader) request(v View, m Measurements) policy.Request {
+	run, s := v.Job.Run, l.snapshot(v)
+	s.Holders, s.Loads = l.holders(v), l.following.shards.lately(v.Now, l.loads(v))
+	m.Job.Recovery, m.Job.Commit = l.timings.recovery, l.timings.commit
+	return policy.Request{
+		Snapshot: s, Samples: m.Samples, Others: m.Others, Measured: m.Job,
+		Demands: run.Program.Demands, Goals: run.Program.Goals, Placement: run.Placement,
+	}
+}
+
+func (v View) automatic(change *policy.Change) *Move {
+	program, trial := v.Job.Run.Program, change.Trial
+	move := v.move(program, change.Placement, program.budget(change.Plan), trial.Action+"; predicted: "+trial.Predicted).Move
+	move.Trial = &trial
+	return move
+}
+
+// judge gives the verdict on the last automatic move once its probation is over, or sooner if another is waiting.
+// Relief that seems futile gets its full time, since a moment's stall would make it seem so.
+func (l *Leader) judge(v View, waiting bool) *Command {
+	f, trial := &l.following, *v.Job.Trial
+	over := v.Now.Sub(f.since) >= policy.Probation
+	if !over && !waiting {
+		return nil
+	}
+	r, measured := l.look(v, policy.Probation)
+	if !measured {
+		return nil
+	}
+	verdict, err := policy.Judge(r, trial)
+	if err != nil || !over && verdict.Futile && trial.Relief {
+		return nil
+	}
+	f.adjuster.Heed(trial, verdict, v.Now)
+	judge := &Judge{Text: verdict.Text}
+	if f.next = v.Now; verdict.Undo != nil {
+		judge.Undo = v.automatic(verdict.Undo)
+	}
+	return &Command{Judge: judge}
+}
+
+// Shards' loads are those of the last one or two shardPeriods, once each shard has had shardTuples on average.
+const (
+	shardPeriod = 5 * time.Second
+	shardTuples = 10
+)
+
+// shardWindow turns the counts of a run's shards, which only grow, into recent ones. They outlast the run, since how
+// keys are spread does not depend on where they go, and a vertex with one task counts none.
+type shardWindow struct {
+	older, newer, known cluster.Loads
+	turned              time.Time
+}
+
+func (w *shardWindow) restart() { w.older, w.newer = nil, nil }
+
+func (w *shardWindow) lately(now time.Time, totals cluster.Loads) cluster.Loads {
+	if w.known == nil {
+		w.known = cluster.Loads{}
+	}
+	for state, counts := range totals {
+		recent, sum := slices.Clone(counts), int64(0)
+		for shard := range recent {
+			if before := w.older[state]; len(before) == len(recent) {
+				recent[shard] = max(0, recent[shard]-before[shard])
+			}
+			sum += recent[shard]
+		}
+		if sum >= shardTuples*int64(len(recent)) {
+			w.known[state] = recent
+		}
+	}
+	if now.Sub(w.turned) >= shardPeriod {
+		w.older, w.newer, w.turned = w.newer, totals, now
+	}
+	return w.known
+}

@@ -21,10 +21,10 @@ func (v *View) Latencies(seen map[string]uint64) (fresh []TimedLatency) {
 		if last < seen[node] {
 			seen[node] = 0 // It has restarted.
 		}
-		for _, moment := range h.moments {
+		for i, moment := range h.moments {
 			for _, run := range moment.Runs {
 				if moment.Sequence > seen[node] && len(run.Latency) > 0 {
-					at := h.heard.Add(-time.Duration(last-moment.Sequence) * tick)
+					at := h.heard.Add(-lengthOf(h.moments[i+1:]))
 					fresh = append(fresh, TimedLatency{run.Incarnation, at, run.Latency})
 				}
 			}

@@ -52,11 +52,11 @@ func (a *API) session(_ context.Context, in *Bearer) (*body[session], error) {
 }
 
 func (a *API) overview() client.Overview {
-	all := client.Overview{At: time.Now().UTC(), Nodes: a.measuredNodes(), Jobs: []client.Health{}}
+	all := client.Overview{At: time.Now().UTC(), Nodes: a.measuredNodes(), Jobs: []client.Standing{}}
 	records := a.config.Log.State().Jobs
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		record, gauges := records[name], a.config.Leader.Gauges(name)
-		h := client.Health{
+		h := client.Standing{
 			Status: describe(record, a.config.Leader.Progress(name), all.Nodes), Graph: outline(record, gauges),
 			DeadlineMS: milliseconds(record.Run.Program.Goals.Deadline), Trend: []float64{},
 		}

@@ -7,9 +7,9 @@ import (
 
 // Overview is the whole cluster at one moment.
 type Overview struct {
-	At    time.Time `json:"at"`
-	Nodes []Node    `json:"nodes"`
-	Jobs  []Health  `json:"jobs"`
+	At    time.Time  `json:"at"`
+	Nodes []Node     `json:"nodes"`
+	Jobs  []Standing `json:"jobs"`
 }
 
 // The verdicts on a job.
@@ -22,8 +22,8 @@ const (
 	AtRest     = "at-rest"
 )
 
-// Health is a job's status, judged against its deadline.
-type Health struct {
+// Standing is a job's status, judged against its deadline.
+type Standing struct {
 	Status
 	DeadlineMS float64   `json:"deadline_ms" doc:"0 if the job has none."`
 	Verdict    string    `json:"verdict" enum:"holds,misses,held-up,unmeasured,no-deadline,at-rest"`

@@ -102,7 +102,7 @@ func (s series) node(n client.Node) {
 	}
 }
 
-func (s series) job(j client.Health) {
+func (s series) job(j client.Standing) {
 	s.oneOf("job_state", "1 for the state that the job is in.", "state", j.State,
 		client.Pending, client.Running, client.Waiting, client.Paused, client.Stopped, client.Finished, client.Failed)
 	s.oneOf("job_verdict", "1 for how the job stands to its deadline.", "verdict", j.Verdict,

@@ -11,6 +11,8 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector/file"
 	"github.com/thalweg-io/thalweg/internal/connector/generate"
 	"github.com/thalweg-io/thalweg/internal/connector/http"
+	"github.com/thalweg-io/thalweg/internal/connector/kafka"
+	"github.com/thalweg-io/thalweg/internal/connector/nats"
 	"github.com/thalweg-io/thalweg/internal/connector/postgres"
 	"github.com/thalweg-io/thalweg/internal/connector/stdio"
 	"github.com/thalweg-io/thalweg/internal/connector/tcp"
@@ -23,6 +25,8 @@ var types = map[job.Role]map[string]reflect.Type{
 	job.Source: {
 		"file":     sourceType[*file.Source](),
 		"generate": sourceType[*generate.Source](),
+		"kafka":    sourceType[*kafka.Source](),
+		"nats":     sourceType[*nats.Source](),
 		"http":     sourceType[*http.Source](),
 		"stdin":    sourceType[*stdio.Source](),
 	},
@@ -42,6 +46,8 @@ var types = map[job.Role]map[string]reflect.Type{
 	job.Sink: {
 		"discard":  sinkType[*discard.Sink](),
 		"file":     sinkType[*file.Sink](),
+		"kafka":    sinkType[*kafka.Sink](),
+		"nats":     sinkType[*nats.Sink](),
 		"http":     sinkType[*http.Sink](),
 		"postgres": sinkType[*postgres.Sink](),
 		"stdout":   sinkType[*stdio.Sink](),

@@ -42,7 +42,7 @@ func (l *loop) follow(m marker) {
 	for _, t := range l.tasks {
 		t.meter.marker = new(m)
 		for _, out := range t.outlets {
-			if !out.edge.Rejects {
+			if !out.edge.Rejects && (out.marker == nil || out.heldSince == 0) {
 				out.marker = new(m)
 			}
 		}
@@ -106,7 +106,9 @@ func (l *loop) endTurn(end time.Time) {
 		if l.meter.marked {
 			t.meter.marker.park(now)
 			for _, out := range t.outlets {
-				out.marker.park(now)
+				if out.heldSince == 0 { // a combiner's hold is the engine's choice, so it counts
+					out.marker.park(now)
+				}
 			}
 		}
 	}

@@ -21,6 +21,7 @@ type reading struct {
 	next       time.Time
 	woken      atomic.Bool
 	moderation moderation
+	silence    silence
 	// watermark is the source's newest, which is passed on at nextWatermark.
 	watermark     int64
 	nextWatermark time.Time
@@ -108,6 +109,7 @@ func (r *reading) read(now time.Time) time.Time {
 				return never
 			}
 			head.noteBacklog(progress.Backlog)
+			r.silence.watch(head, &progress, now)
 			if r.watermark, r.next = max(r.watermark, progress.Watermark), progress.Next; !r.next.IsZero() {
 				r.next = later(r.next, r.moderation.soonest(now))
 			}

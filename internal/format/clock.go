@@ -8,7 +8,8 @@ import (
 
 const (
 	defaultDelay = 5 * time.Second
-	defaultIdle  = time.Minute
+	// DefaultIdle is how long a silent split holds time back.
+	DefaultIdle = time.Minute
 	// On endless input, a row this many microseconds ahead of the rest moves time only once the next row agrees.
 	leap = int64(12 * time.Hour / time.Microsecond)
 	// longestLook is the most silence that one look at a split can vouch for.
@@ -39,7 +40,7 @@ type Clock struct {
 
 // NewClock returns a clock that has seen no row.
 func (t *Timing) NewClock(needed, finite bool) Clock {
-	c := Clock{Newest: tuple.StartOfTime, suspect: tuple.StartOfTime, delay: defaultDelay.Microseconds(), idle: defaultIdle}
+	c := Clock{Newest: tuple.StartOfTime, suspect: tuple.StartOfTime, delay: defaultDelay.Microseconds(), idle: DefaultIdle}
 	switch {
 	case !needed:
 		return c

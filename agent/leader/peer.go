@@ -270,6 +270,9 @@ func (t *term) hear(name string, p *peer, answer migrate.Answer) {
 	if took := time.Since(sent); p.Health != protocol.Down || p.slowest == 0 {
 		p.slowest = max(p.slowest-p.slowest/100, took)
 	}
+	if answer.Abilities != nil || p.Boot != answer.Boot {
+		p.Abilities = answer.Abilities
+	}
 	p.Answered, p.Boot, p.unanswered = sent, answer.Boot, time.Time{}
 	if p.sent.After(sent) {
 		p.unanswered = time.Now()

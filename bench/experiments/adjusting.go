@@ -14,7 +14,7 @@ const (
 	deadline = 100 * time.Millisecond
 	// The peak takes 0.6 of a core, where a node has 0.2.
 	peakRate, tupleCost = 800, 750 * time.Microsecond
-	traceSteps          = 96 // of a second each
+	traceSteps          = 72 // of a second each
 )
 
 var eightNodes = layout{nodes: 8, cores: 0.2}

@@ -8,13 +8,13 @@ import (
 
 const (
 	domainCount = 4
-	// The words of a second take 0.15 of a core, where a node has 0.12 and a domain 0.36.
-	sentenceRate = 100
-	wordCost     = 300 * time.Microsecond
+	// The words of a second take 0.126 of a core: too much for a node, and with all overheads little enough for a domain.
+	sentenceRate = 70
+	wordCost     = 360 * time.Microsecond
 )
 
 var (
-	pacedSpan   = span{3 * time.Second, 8 * time.Second}
+	pacedSpan   = span{7 * time.Second, 11 * time.Second} // after a policy's first adjustment
 	flatOutSpan = span{3 * time.Second, 7 * time.Second}
 )
 

@@ -126,7 +126,7 @@ func (v *vertex) revealOnOpen(found *credentials, setting connector.Setting) {
 		}
 	default:
 		v.built.Operator.Open = func(env operator.Env) (operator.Operator, error) {
-			twin, err := v.revealed(confidant{found, connector.Secrets("").Read}, setting)
+			twin, err := v.revealed(confidant{found, env.Secret}, setting)
 			if err != nil {
 				return nil, err
 			}

@@ -39,7 +39,6 @@ type caller struct {
 	outage connector.Outage
 	tries  int
 
-	origin, line  int
 	text, scratch []byte
 	calls         []call
 }
@@ -48,14 +47,13 @@ type caller struct {
 type call struct {
 	// target is the URL and then each header's value, a line each.
 	target, body []byte
-	// These are for a reject. The body stands in for an empty raw.
-	raw, origin, line []byte
+	// row is the tuple as a batch, for its reject.
+	row []byte
 }
 
 func newCaller(env connector.SinkEnv, f *form, schema tuple.Schema, tries int) *caller {
 	return &caller{
 		form: f, env: env, schema: schema, rows: format.NewRowWriter(schema), tries: tries,
-		origin: schema.Index(tuple.Origin), line: schema.Index(tuple.Line),
 		outage: connector.Outage{Context: env.Context, Waiting: env.Waiting},
 		client: &http.Client{
 			// It has no proxy: one from the agent's environment would see the credentials, and bring its own.
@@ -90,20 +88,14 @@ func (c *caller) Encode(dst []byte, b *tuple.Batch) []byte {
 			continue
 		}
 		dst = appendMember(dst, c.text)
-		if c.body != nil {
+		if c.body == nil {
+			c.text = c.rows.Append(c.text[:0], b, row)
+		} else {
 			c.text = c.body.fill(c.text[:0], b, row, &c.scratch)
-			dst = appendMember(dst, c.text)
 		}
-		c.text = c.rows.Append(c.text[:0], b, row)
-		if dst = appendMember(dst, c.text); c.body == nil {
-			dst = appendMember(dst, nil)
-		}
-		for _, column := range [...]int{c.origin, c.line} {
-			if c.text = c.text[:0]; column >= 0 {
-				c.text = tuple.AppendText(c.text, b.Columns[column].Value(row))
-			}
-			dst = appendMember(dst, c.text)
-		}
+		dst = appendMember(dst, c.text)
+		c.text = b.Encode(c.text[:0], []int32{int32(row)})
+		dst = appendMember(dst, c.text)
 	}
 	return dst
 }
@@ -132,7 +124,7 @@ func (c *caller) fillTarget(b *tuple.Batch, row int) (cause string) {
 func (c *caller) Write(output []byte) error {
 	for c.calls = c.calls[:0]; len(output) > 0; {
 		var next call
-		for _, member := range [...]*[]byte{&next.target, &next.body, &next.raw, &next.origin, &next.line} {
+		for _, member := range [...]*[]byte{&next.target, &next.body, &next.row} {
 			length, size := binary.Uvarint(output)
 			*member, output = output[size:size+int(length)], output[size+int(length):]
 		}
@@ -160,11 +152,11 @@ func (c *caller) deliver(calls []call) error {
 			}
 			return c.deliver(calls[len(calls)/2:])
 		case failures >= c.tries:
-			reject := tuple.Reject{Cause: refusal, Origin: string(calls[0].origin), Raw: calls[0].raw}
-			if reject.Line, _ = strconv.ParseInt(string(calls[0].line), 10, 64); c.body == nil {
-				reject.Raw = calls[0].body
+			var b tuple.Batch
+			if err := b.Decode(calls[0].row); err != nil {
+				return err
 			}
-			c.env.Reject(reject)
+			c.env.Reject(format.RejectOf(c.schema, &b, 0, refusal))
 			return nil
 		}
 	}

@@ -175,19 +175,27 @@ func appendCell(dst []byte, v tuple.Value) []byte {
 
 var unescaper = strings.NewReplacer(`\000`, "\x00", `\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r")
 
-// object spells a run of one row as JSON, with each value as the text that the server was given.
-func (r run) object() []byte {
-	cells, object := strings.Split(strings.TrimSuffix(string(r.rows), "\n"), "\t"), []byte{'{'}
+// reject describes a run of one row, with each value as the text that the server was given.
+func (r run) reject(cause string) tuple.Reject {
+	cells := strings.Split(strings.TrimSuffix(string(r.rows), "\n"), "\t")
+	var schema tuple.Schema
+	b := &tuple.Batch{Len: 1}
+	add := func(name string, v tuple.Value) {
+		schema, b.Columns = append(schema, tuple.Field{Name: name, Written: true}), append(b.Columns, tuple.Column{})
+		b.Columns[len(schema)-1].Append(v)
+	}
 	for i, name := range r.Fields {
-		value := tuple.OfString(unescaper.Replace(cells[i]))
-		if cells[i] == null {
-			value = tuple.Value{}
+		// A name from the data must not pass for a hidden column.
+		if name = strings.ReplaceAll(name, "\x00", "\uFFFD"); cells[i] == null {
+			add(name, tuple.Value{})
+		} else {
+			add(name, tuple.OfString(unescaper.Replace(cells[i])))
 		}
-		object = append(format.AppendJSON(append(format.AppendJSON(object, tuple.OfString(name)), ':'), value), ',')
 	}
 	if r.Keys > 0 && cells[len(r.Fields)] == "t" {
-		object = append(object, `"`+deletedField+`":true,`...)
+		add(deletedField, tuple.OfBool(true))
 	}
-	object[len(object)-1] = '}'
-	return object
+	// A replay into a stream whose fields are not known wants the whole tuple as well.
+	add(tuple.Record, tuple.Value{Kind: tuple.JSON, Bytes: format.NewRowWriter(schema).Append(nil, b, 0)})
+	return format.RejectOf(schema, b, 0, cause)
 }

@@ -7,7 +7,6 @@ import (
 	"math"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
-	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
 // writer takes pieces of output to the table. A piece is one transaction, unless the database refuses that:
@@ -73,7 +72,7 @@ func (w *writer) Publish(offset int64, output []byte) error {
 		if err != nil {
 			return err
 		}
-		w.env.Reject(tuple.Reject{Cause: r.cause, Raw: runs[0].object()})
+		w.env.Reject(runs[0].reject(r.cause))
 	}
 	return nil
 }

@@ -59,6 +59,10 @@ func (c *Parse) Needs(later tuple.Needs) (tuple.Needs, error) {
 			needs[tuple.Record] = true
 		}
 	}
+	// The input's own watermark wakes the parser's clocks, and says when each task before it has begun.
+	if layout.Out.Schema.Index(tuple.EventTime) >= 0 {
+		needs[tuple.EventTime] = true
+	}
 	return needs.With(c.field(), tuple.Origin, tuple.Line), nil
 }
 
@@ -231,6 +235,10 @@ func (p *timedParser) Process(b *tuple.Batch) {
 func (p *timedParser) Watermark(input int64) int64 {
 	if input == tuple.EndOfTime {
 		return input
+	}
+	// An origin that has yet to send its first rows has no clock here, and the others must not make those late.
+	if input == tuple.StartOfTime && !p.layout.Out.Finite {
+		return p.watermark
 	}
 	now := time.Now()
 	p.clocks = p.clocks[:0]

@@ -28,7 +28,7 @@ func (v *vertex) hints() cluster.Hints {
 			opening = config.Phases[0]
 		}
 		if opening.Rate != nil {
-			h.Rate = cmp.Or(h.Rate, min(*opening.Rate, highestRate))
+			h.Rate, h.Even = cmp.Or(h.Rate, min(*opening.Rate, highestRate)), true
 		}
 	case *operator.Work:
 		h.Cost, h.Wait = cmp.Or(h.Cost, time.Duration(config.CPU)), time.Duration(config.Wait)

@@ -140,7 +140,9 @@ func (d *Decoder) better(a, b *sampleRow) bool {
 func (d *Decoder) required() []string {
 	names := slices.Clone(d.Out.Fields)
 	for _, slot := range d.slots {
-		names = append(names, slot.name)
+		if !slot.optional {
+			names = append(names, slot.name)
+		}
 	}
 	return names
 }
@@ -188,6 +190,10 @@ func (d *Decoder) adoptHeader(row *sampleRow) error {
 	names := slices.Clone(row.names)
 	for i, slot := range d.slots {
 		columns := columnsNamed(row.names, slot.name)
+		// An operator's own field, such as _deleted, is not a user's column with a similar name.
+		if slot.optional && (len(columns) == 0 || slot.name[0] == '_' && row.names[columns[0]] != slot.name) {
+			continue
+		}
 		if len(columns) > 1 {
 			return fmt.Errorf("columns %d and %d are both named %q; rename one", columns[0]+1, columns[1]+1, slot.name)
 		}

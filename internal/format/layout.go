@@ -39,6 +39,8 @@ type Layout struct {
 type slot struct {
 	name string
 	kind tuple.Kind
+	// optional is set if a header may lack it.
+	optional bool
 }
 
 var declarable = map[string]tuple.Kind{
@@ -96,6 +98,7 @@ func (l *Layout) bind(needs tuple.Needs) (err error) {
 	for _, name := range names {
 		if needs.Has(name) && !tuple.IsHidden(name) {
 			kind := l.slots[l.addSlot(name)].kind
+			l.slots[l.addSlot(name)].optional = kind == tuple.Null && needs.Optional(name)
 			written := !l.Out.Open || kind != tuple.Null
 			l.Out.Schema = append(l.Out.Schema, tuple.Field{Name: name, Kind: cmp.Or(kind, l.nativeKind(name)), Written: written})
 		}
@@ -178,6 +181,7 @@ func (l *Layout) bindTime() {
 		return
 	}
 	l.timeSlot = l.addSlot(l.input.Time.Field)
+	l.slots[l.timeSlot].optional = false
 	if path := strings.Split(l.input.Time.Field, "."); len(path) > 1 && (l.format == "json" || l.format == "msgpack") {
 		l.parentSlot, l.timePath = l.addSlot(path[0]), path[1:]
 	}

@@ -47,7 +47,8 @@ func (t *Top) Needs(later tuple.Needs) (tuple.Needs, error) {
 		return nil, err
 	}
 	own := slices.Concat(by.Fields(), t.Key, t.Per)
-	return later.Without(rankField).With(own...).With(windowStart, windowEnd, deletedField, tuple.Origin, tuple.Line), nil
+	return later.Without(rankField).With(own...).With(tuple.Origin, tuple.Line).
+		WithOptional(windowStart, windowEnd, deletedField), nil
 }
 
 // Bind implements Config.

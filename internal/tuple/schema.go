@@ -50,9 +50,28 @@ func (n Needs) With(names ...string) Needs {
 	maps.Copy(more, n)
 	for _, name := range names {
 		more[name] = true
+		delete(more, optionalMark+name)
 	}
 	return more
 }
+
+// optionalMark makes a hidden name, so that operators hand it on with their needs.
+const optionalMark = "\x00optional "
+
+// WithOptional is With for fields that the input need not have. A source that knows its fields insists on the others.
+func (n Needs) WithOptional(names ...string) Needs {
+	more := n.With()
+	for _, name := range names {
+		if !n[name] && !IsHidden(name) {
+			more[optionalMark+name] = true
+		}
+		more[name] = true
+	}
+	return more
+}
+
+// Optional reports whether a field was asked for with WithOptional.
+func (n Needs) Optional(name string) bool { return n[optionalMark+name] }
 
 // Without returns a copy of n that lacks names.
 func (n Needs) Without(names ...string) Needs {

@@ -184,6 +184,7 @@ func (l *loop) compute() {
 func (l *loop) rest() {
 	if l.computing {
 		l.computing = false
+		l.meter.holdCore(false)
 		<-l.owner.Cores
 	}
 }

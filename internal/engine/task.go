@@ -112,7 +112,7 @@ func (t *task) open() (err error) {
 	case t.vertex.Operator != nil:
 		err = t.openOperator()
 	default:
-		t.operator = &rejectStore{task: t}
+		t.operator = newRejectStore(t)
 	}
 	return err
 }
@@ -155,6 +155,7 @@ func (t *task) emit(b *tuple.Batch) {
 		return
 	}
 	t.out.Add(int64(b.Len))
+	t.offer(b)
 	for _, out := range t.outputs {
 		out.emit(b)
 	}
@@ -177,7 +178,9 @@ func (t *task) advance(watermark int64) {
 	}
 	if watermark == tuple.EndOfTime {
 		t.flush(true)
-		t.rejects.end()
+		if !t.sink.owesRejects() {
+			t.rejects.end()
+		}
 	}
 	t.passWatermark()
 }

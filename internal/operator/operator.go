@@ -56,6 +56,8 @@ type Env struct {
 	Tries int
 	// AllowExec is set if the node lets jobs start programs.
 	AllowExec bool
+	// Secret reads one of the node's secrets.
+	Secret func(name string) (string, error)
 	// Context ends when the task is told to stop.
 	Context context.Context
 	// Shards has a place for each shard of the vertex; those that other tasks own are nil.
@@ -118,4 +120,9 @@ type Combiner interface {
 	// Advance emits whatever a window that the watermark closes would need. From then on, rows that could be
 	// late at that watermark pass as they came, for the operator to judge.
 	Advancer
+}
+
+// KeyColumns finds the columns that a vertex's key names, for operators in other packages.
+func KeyColumns(in tuple.Stream, names []string) ([]int, error) {
+	return groupColumns(in, "key", names)
 }

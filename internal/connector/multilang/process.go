@@ -1,0 +1,213 @@
+package multilang
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// grace is how long a subprocess gets to exit by itself, and its pipes to empty afterwards.
+const grace = 500 * time.Millisecond
+
+// wardenScript leads a subprocess's group. Its stdin ends however the agent does, and it then takes the whole group
+// along. Linux's signal on a parent's death would reach only the first process, which is often just a wrapper.
+const wardenScript = `trap '' HUP INT TERM; read -r _; rm -rf -- "$0"; kill -s KILL 0`
+
+// process is one run of a subprocess.
+type process struct {
+	in  *inbox
+	out *outbox
+	log *journal
+	// exited is closed once exit is set.
+	exited chan struct{}
+	exit   error
+
+	dir     string
+	warden  *exec.Cmd
+	leash   io.Closer
+	pipes   []*os.File
+	running sync.WaitGroup
+	killed  sync.Once
+}
+
+// start runs the program and sends it a handshake. notify is called, from any goroutine, when there is more to take.
+func (p *Program) start(who identity, handshake map[string]any, notify func()) (_ *process, err error) {
+	c := &process{log: newJournal(who), exited: make(chan struct{})}
+	if c.dir, err = os.MkdirTemp("", "thalweg-exec-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			c.kill()
+		}
+	}()
+	cmd, err := p.command(filepath.Join(c.dir, "files"))
+	if err != nil {
+		return nil, err
+	}
+	handshake["pidDir"] = c.dir
+	greeting, err := json.Marshal(handshake)
+	if err != nil {
+		return nil, err
+	}
+	c.warden = exec.Command("/bin/sh", "-c", wardenScript, c.dir)
+	c.warden.Env, c.warden.SysProcAttr = []string{"PATH=/usr/bin:/bin"}, &syscall.SysProcAttr{Setpgid: true}
+	if c.leash, err = c.warden.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if err := c.warden.Start(); err != nil {
+		return nil, err
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: c.warden.Process.Pid}
+	if err := c.connect(cmd, notify); err != nil {
+		return nil, err
+	}
+	c.out.send(append(greeting, terminator...))
+	return c, nil
+}
+
+// command writes the files that came with the job into dir, which the program then starts in.
+func (p *Program) command(dir string) (*exec.Cmd, error) {
+	argv, err := p.argv()
+	if err != nil {
+		return nil, err
+	}
+	cmd := &exec.Cmd{Path: argv[0], Args: argv}
+	path := cmp.Or(p.Env.Get("PATH"), os.Getenv("PATH"))
+	cmd.Env = []string{"PATH=" + path}
+	for _, variable := range p.Env {
+		cmd.Env = append(cmd.Env, variable.Key+"="+variable.Value)
+	}
+	// A fork elsewhere would inherit a file that is being written, which then could not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	for _, file := range p.attachments {
+		name, mode := filepath.Join(dir, file.Name), os.FileMode(0o600)
+		if cmd.Dir = dir; file.Executable {
+			mode = 0o700
+		}
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, file.Content, mode)); err != nil {
+			return nil, err
+		}
+	}
+	if strings.Contains(cmd.Path, "/") {
+		return cmd, nil
+	}
+	// exec.LookPath would search the agent's PATH, and not the program's.
+	for _, folder := range filepath.SplitList(path) {
+		if found, err := exec.LookPath(filepath.Join(folder, cmd.Path)); err == nil && filepath.IsAbs(found) {
+			cmd.Path = found
+			return cmd, nil
+		}
+	}
+	return nil, fmt.Errorf("there is no program %q in PATH; install it on the node or, if it is among files, write ./%s", argv[0], argv[0])
+}
+
+// connect starts the command on pipes of our own, since Wait would close those of os/exec with output still unread.
+func (c *process) connect(cmd *exec.Cmd, notify func()) error {
+	var theirs [3]*os.File
+	for i := range theirs {
+		r, w, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		if i == 0 {
+			r, w = w, r
+		}
+		c.pipes, theirs[i] = append(c.pipes, r), w
+		defer w.Close()
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	c.out, c.in = newOutbox(), newInbox(notify)
+	c.running.Go(func() { c.out.pour(c.pipes[0]) })
+	c.running.Go(func() { c.in.fill(c) })
+	c.running.Go(func() { c.log.follow(c.pipes[2]) })
+	c.running.Go(func() {
+		c.exit = cmd.Wait()
+		// A process that it left behind may hold the pipes open.
+		_ = c.pipes[1].SetReadDeadline(time.Now().Add(grace))
+		close(c.exited)
+	})
+	// One that has left the group is still ours to end.
+	c.leash = leash{c.leash, cmd.Process}
+	return nil
+}
+
+// Read reads the subprocess's output. What it wrote before its exit is there to be read, however much later.
+func (c *process) Read(p []byte) (int, error) {
+	select {
+	case <-c.exited:
+		_ = c.pipes[1].SetReadDeadline(time.Now().Add(grace))
+	default:
+	}
+	return c.pipes[1].Read(p)
+}
+
+type leash struct {
+	io.Closer
+	held *os.Process
+}
+
+func (l leash) Close() error { return errors.Join(l.held.Kill(), l.Closer.Close()) }
+
+// stop ends the subprocess's input, gives it a moment to exit, and returns how it ended.
+func (c *process) stop() error {
+	_ = c.pipes[0].Close()
+	select {
+	case <-c.exited:
+	case <-time.After(grace):
+	}
+	c.kill()
+	return c.exit
+}
+
+// kill ends the whole group, and removes its folder.
+func (c *process) kill() { c.killed.Do(c.killOnce) }
+
+func (c *process) killOnce() {
+	if c.warden != nil && c.warden.Process != nil {
+		// The group's id cannot have been reused, since its leader has not been waited for.
+		_ = syscall.Kill(-c.warden.Process.Pid, syscall.SIGKILL)
+		_ = c.leash.Close()
+		_ = c.warden.Wait()
+	}
+	for _, pipe := range c.pipes {
+		_ = pipe.SetDeadline(time.Now().Add(grace))
+	}
+	if c.in != nil {
+		c.out.close()
+		c.in.close()
+	}
+	c.running.Wait()
+	for _, pipe := range c.pipes {
+		_ = pipe.Close()
+	}
+	_ = os.RemoveAll(c.dir)
+}
+
+// end stops a subprocess whose conversation an error has ended, and describes that with its last words.
+func (c *process) end(cause error) error {
+	if errors.Is(cause, io.EOF) {
+		cause = fmt.Errorf("it ended (%w)", cmp.Or(c.stop(), errFinished))
+	} else {
+		c.kill()
+	}
+	if words := c.log.lastWords(); words != "" {
+		return fmt.Errorf("the subprocess failed: %w: %s", cause, words)
+	}
+	return fmt.Errorf("the subprocess failed: %w", cause)
+}
+
+var errFinished = errors.New("exit status 0")

@@ -1,0 +1,131 @@
+// Package packed stores Go values as MessagePack. A type is examined once, and its values are then read and written
+// by offset; reflection remains only to allocate slices and pointers, and for maps.
+//
+// A struct is a map by field name, unexported fields included, so fields may be added, removed and reordered.
+// Integers have a fixed width, so that a value which only counts keeps its size and is overwritten in place.
+package packed
+
+import (
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+// Codec packs the values of one type. Any number of goroutines may share it.
+type Codec[T any] struct{ node }
+
+// node packs what a pointer points to. It unpacks only into a zero value.
+type node struct {
+	pack   func(dst []byte, p unsafe.Pointer) []byte
+	unpack func(src []byte, p unsafe.Pointer) (rest []byte, err error)
+}
+
+// For returns the codec of a type, or says what part of it cannot be stored.
+func For[T any]() (Codec[T], error) {
+	n, err := compile(reflect.TypeFor[T](), nil)
+	return Codec[T]{n}, err
+}
+
+// Append adds a value to dst.
+func (c *Codec[T]) Append(dst []byte, v *T) []byte { return c.pack(dst, unsafe.Pointer(v)) }
+
+// Read replaces *v by the value in src, or by the zero value if src is empty. The result shares no memory with src.
+func (c *Codec[T]) Read(src []byte, v *T) (err error) {
+	var zero T
+	if *v = zero; len(src) > 0 {
+		_, err = c.unpack(src, unsafe.Pointer(v))
+	}
+	return err
+}
+
+const int64Mark = 0xD3
+
+func appendInt(dst []byte, n int64) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, int64Mark), uint64(n))
+}
+
+func signed[N int | int8 | int16 | int32 | int64]() node {
+	return node{
+		func(dst []byte, p unsafe.Pointer) []byte { return appendInt(dst, int64(*(*N)(p))) },
+		func(src []byte, p unsafe.Pointer) (rest []byte, err error) {
+			var n int64
+			if len(src) >= 9 && src[0] == int64Mark {
+				n, rest = int64(binary.BigEndian.Uint64(src[1:])), src[9:]
+			} else {
+				n, rest, err = msgp.ReadInt64Bytes(src)
+			}
+			if *(*N)(p) = N(n); int64(N(n)) != n {
+				err = fmt.Errorf("%d does not fit %T", n, N(0))
+			}
+			return rest, err
+		},
+	}
+}
+
+func unsigned[N uint | uint8 | uint16 | uint32 | uint64]() node {
+	const mark = 0xCF
+	return node{
+		func(dst []byte, p unsafe.Pointer) []byte {
+			return binary.BigEndian.AppendUint64(append(dst, mark), uint64(*(*N)(p)))
+		},
+		func(src []byte, p unsafe.Pointer) ([]byte, error) {
+			n, rest, err := msgp.ReadUint64Bytes(src)
+			if *(*N)(p) = N(n); uint64(N(n)) != n {
+				err = fmt.Errorf("%d does not fit %T", n, N(0))
+			}
+			return rest, err
+		},
+	}
+}
+
+func scalar[V any](pack func([]byte, V) []byte, unpack func([]byte) (V, []byte, error)) node {
+	return node{
+		func(dst []byte, p unsafe.Pointer) []byte { return pack(dst, *(*V)(p)) },
+		func(src []byte, p unsafe.Pointer) (rest []byte, err error) {
+			*(*V)(p), rest, err = unpack(src)
+			return rest, err
+		},
+	}
+}
+
+var scalars = map[reflect.Kind]node{
+	reflect.Int: signed[int](), reflect.Int8: signed[int8](), reflect.Int16: signed[int16](),
+	reflect.Int32: signed[int32](), reflect.Int64: signed[int64](),
+	reflect.Uint: unsigned[uint](), reflect.Uint8: unsigned[uint8](), reflect.Uint16: unsigned[uint16](),
+	reflect.Uint32: unsigned[uint32](), reflect.Uint64: unsigned[uint64](),
+	reflect.Bool:    scalar(msgp.AppendBool, msgp.ReadBoolBytes),
+	reflect.Float32: scalar(msgp.AppendFloat32, msgp.ReadFloat32Bytes),
+	reflect.Float64: scalar(msgp.AppendFloat64, msgp.ReadFloat64Bytes),
+	reflect.String:  scalar(msgp.AppendString, msgp.ReadStringBytes),
+}
+
+// compile takes the types that hold t, since a value of a type that holds itself could be a cycle.
+func compile(t reflect.Type, holders []reflect.Type) (node, error) {
+	if n, found := scalars[t.Kind()]; found {
+		return n, nil
+	}
+	switch kind := t.Kind(); {
+	case slices.Contains(holders, t):
+		return node{}, fmt.Errorf("%s holds itself, and cannot be stored", t)
+	case kind == reflect.Struct && t.ConvertibleTo(reflect.TypeFor[time.Time]()):
+		return scalar(msgp.AppendTimeExt, msgp.ReadTimeUTCBytes), nil
+	case kind == reflect.Struct:
+		return compileStruct(t, append(holders, t))
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return scalar(msgp.AppendBytes, func(src []byte) ([]byte, []byte, error) { return msgp.ReadBytesBytes(src, nil) }), nil
+	case kind == reflect.Map:
+		return compileMap(t, append(holders, t))
+	case kind != reflect.Slice && kind != reflect.Array && kind != reflect.Pointer:
+		return node{}, fmt.Errorf("%s cannot be stored", t)
+	}
+	element, err := compile(t.Elem(), append(holders, t))
+	if t.Kind() == reflect.Pointer {
+		return pointerTo(t.Elem(), element), err
+	}
+	return listOf(t, element), err
+}

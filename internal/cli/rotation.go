@@ -17,6 +17,7 @@ func (c *cli) keys() *cobra.Command {
 	})
 	cmd.Long = cmd.Short + ".\n\nAdd the new key, use it, make tokens from it, and remove the old one.\n" +
 		"KEY is a key's file, - for stdin or, but for add, the id that list shows."
+	cmd.Example = "  thalweg keys add new.key\n  thalweg keys use new.key\n  thalweg keys remove old.key\n  thalweg keys list"
 	var force bool
 	remove := c.keyCommand("remove KEY", "Refuse a key from now on, with its tokens and connections",
 		func(ctx context.Context, cluster *client.Client, arg string) (keys client.Keys, err error) {

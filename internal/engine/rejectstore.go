@@ -52,9 +52,6 @@ func (s *rejectStore) count() int64 {
 }
 
 func (s *rejectStore) Process(b *tuple.Batch) {
-	if s.next == 0 {
-		*s = *newRejectStore(s.task) //LATER
-	}
 	run, shard := s.task.loop.owner, s.task.shards[0]
 	var key, value []byte
 	for row := range b.Len {

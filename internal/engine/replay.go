@@ -46,6 +46,8 @@ func (j *replayJudge) check(r keptReject) error {
 	switch v := j.heir(f.vertex); {
 	case v == nil:
 		return fmt.Errorf("the job no longer has a vertex %s; if it was renamed, say so with `was`", f.vertex)
+	case v.Paired:
+		return errors.New("a join rejects only late rows, which would be late again")
 	case v.Source == nil:
 		if j.rebuilders[v] == nil {
 			j.rebuilders[v] = format.NewRebuilder(v.In)

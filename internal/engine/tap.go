@@ -88,8 +88,8 @@ func (tap *tap) sample(t *task, b *tuple.Batch) {
 	writer := format.NewRowWriter(t.vertex.shown())
 	for i := range rows {
 		row, tapped := i*b.Len/rows, Tapped{Task: t.index, At: now}
-		if size := textBytes(b, row); size > TapTupleLimit {
-			tapped.Omitted = size
+		if size := rowBytes(b, row); size > TapTupleLimit {
+			tapped.Omitted = int(size)
 		} else {
 			tapped.JSON = writer.Append(nil, b, row)
 		}
@@ -120,11 +120,4 @@ func (v *Vertex) shown() tuple.Schema {
 		return v.Operator.Out.Schema
 	}
 	return v.In.Schema
-}
-
-func textBytes(b *tuple.Batch, row int) (size int) {
-	for i := range b.Columns {
-		size += len(b.Columns[i].Value(row).Bytes)
-	}
-	return size
 }

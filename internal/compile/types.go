@@ -12,6 +12,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector/generate"
 	"github.com/thalweg-io/thalweg/internal/connector/http"
 	"github.com/thalweg-io/thalweg/internal/connector/kafka"
+	"github.com/thalweg-io/thalweg/internal/connector/multilang"
 	"github.com/thalweg-io/thalweg/internal/connector/nats"
 	"github.com/thalweg-io/thalweg/internal/connector/postgres"
 	"github.com/thalweg-io/thalweg/internal/connector/stdio"
@@ -23,6 +24,7 @@ import (
 // types holds the config struct of each type of vertex.
 var types = map[job.Role]map[string]reflect.Type{
 	job.Source: {
+		"exec":     sourceType[*multilang.Source](),
 		"file":     sourceType[*file.Source](),
 		"generate": sourceType[*generate.Source](),
 		"kafka":    sourceType[*kafka.Source](),
@@ -35,6 +37,7 @@ var types = map[job.Role]map[string]reflect.Type{
 		"changed":   operatorType[*operator.Changed](),
 		"dedupe":    operatorType[*operator.Dedupe](),
 		"join":      reflect.TypeFor[operator.Join](),
+		"exec":      operatorType[*multilang.Operator](),
 		"explode":   operatorType[*operator.Explode](),
 		"filter":    operatorType[*operator.Filter](),
 		"map":       operatorType[*operator.Map](),

@@ -77,10 +77,13 @@ func (r *MessageReader) Add(origin string, number int64, message []byte) {
 	case err == nil && d.line >= 0:
 		d.Batch.Columns[d.line].AppendWord(tuple.Int, uint64(number))
 	case err != nil && !errors.Is(err, errBlank):
+		reject := d.RejectOf(message, originOf(origin, number), number, err)
 		if len(message) > MaxRecord {
-			message = message[:shownOfLong]
+			reject.Raw, reject.Replay = reject.Raw[:shownOfLong], nil
+		} else if errors.Is(err, errNotOneRecord) {
+			reject.Replay = nil // A replay would take its first record, and drop the rest.
 		}
-		r.reject(tuple.Reject{Cause: err.Error(), Origin: originOf(origin, number), Line: number, Raw: bytes.Clone(message)})
+		r.reject(reject)
 	}
 }
 
@@ -92,6 +95,8 @@ func originOf(origin string, number int64) string {
 	return origin
 }
 
+var errNotOneRecord = errors.New("the message is not one whole record")
+
 func (d *Decoder) decodeMessage(message []byte) error {
 	switch {
 	case len(message) > MaxRecord:
@@ -101,13 +106,13 @@ func (d *Decoder) decodeMessage(message []byte) error {
 			message = bytes.TrimSuffix(message[:len(message)-1], []byte("\r"))
 		}
 		if d.table.delimiter != 0 && bytes.IndexByte(message, '\n') >= 0 && d.table.rowEnd(message, true) >= 0 {
-			return errors.New("the message holds more than one row")
+			return errNotOneRecord
 		}
 	case len(message) == 0:
 		return errBlank
 	default:
 		if end, err := msgpackEnd(message); err != nil || end != len(message) {
-			return errors.New("the message is not one whole MessagePack value")
+			return errNotOneRecord
 		}
 	}
 	return d.Decode(message)

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -69,13 +70,11 @@ func (p *producer) ensureMarkerTopic(ctx context.Context, replicas int) error {
 
 // readMarker reads the topic up to its present end. Another sink's open transaction holds that up until it ends.
 func (p *producer) readMarker(ctx context.Context) (published int64, err error) {
-	ends, err := kadm.NewClient(p.client).ListEndOffsets(ctx, p.markerTopic())
-	if err != nil {
+	admin := kadm.NewClient(p.client)
+	starts, startErr := listOffsets(ctx, admin.ListStartOffsets, p.markerTopic(), 1)
+	ends, err := listOffsets(ctx, admin.ListEndOffsets, p.markerTopic(), 1)
+	if err = cmp.Or(startErr, err); err != nil {
 		return 0, err
-	}
-	end, listed := ends.Lookup(p.markerTopic(), 0)
-	if !listed || end.Err != nil {
-		return 0, errors.Join(kerr.LeaderNotAvailable, end.Err)
 	}
 	client, err := p.dialer.consumer(p.markerTopic(), map[int32]kgo.Offset{0: kgo.NewOffset().AtStart()})
 	if err != nil {
@@ -83,7 +82,7 @@ func (p *producer) readMarker(ctx context.Context) (published int64, err error) 
 	}
 	defer client.Close()
 	var last []byte
-	for next := int64(0); next < end.Offset; {
+	for next := starts[0].Offset; next < ends[0].Offset; {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
 			return 0, err

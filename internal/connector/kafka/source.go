@@ -36,8 +36,9 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 	}
 	// The signature leaves out the brokers, whose addresses may change. The topic's id tells clusters apart.
 	return &connector.SourcePlan{
-		Out: layout.Out, Shards: connector.SourceShards, Serial: use.Ordered, Signature: "kafka 1 " + c.Topic,
-		Open: func(env connector.SourceEnv) (connector.Source, error) { return c.open(env, layout) },
+		Out: layout.Out, Layout: layout.Layout, Shards: connector.SourceShards, Serial: use.Ordered,
+		Signature: "kafka 1 " + c.Topic,
+		Open:      func(env connector.SourceEnv) (connector.Source, error) { return c.open(env, layout) },
 	}, nil
 }
 

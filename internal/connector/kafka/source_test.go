@@ -237,7 +237,7 @@ func TestTLSAndSASL(t *testing.T) {
 		}
 		c.keys.SASL = &SASL{Mechanism: mechanism, User: "user", Password: "wrong"}
 		s := brokertest.OpenSource(t, lines(c), brokertest.Shards(), "line")
-		s.Until("a refused login", func() bool { return s.WaitsFor("SASL") })
+		s.Until("a refused login", func() bool { return s.WaitsFor("check tls and sasl") })
 		c.keys.TLS = &broker.TLS{}
 		s = brokertest.OpenSource(t, lines(c), brokertest.Shards(), "line")
 		s.Until("an unknown certificate", func() bool { return s.WaitsFor("certificate") })

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/thalweg-io/thalweg/internal/connector/broker/brokertest"
@@ -60,8 +59,7 @@ func BenchmarkSource(b *testing.B) {
 }
 
 func BenchmarkSink(b *testing.B) {
-	// The broker keeps nothing, so its share of the time is small. Each turn has a new id, and so no marker to find.
-	c := startCluster(b, 4, kfake.BlackholeProduce())
+	c := startCluster(b, 4)
 	batch, messages := brokertest.Payloads()
 	var output []byte
 	brokertest.Compare(b, epochs*batches*len(messages), func() {

@@ -1,8 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"sync/atomic"
@@ -85,21 +88,12 @@ func (w *watcher) look(ctx context.Context, s *survey) error {
 	defer cancel()
 	topics, err := w.admin.ListTopics(ctx, w.Topic)
 	topic := topics[w.Topic]
-	if err == nil {
-		err = topic.Err
-	}
-	list := func(ask func(context.Context, ...string) (kadm.ListedOffsets, error)) map[int32]kadm.ListedOffset {
-		var listed kadm.ListedOffsets
+	err = cmp.Or(err, topic.Err)
+	list := func(ask offsetQuestion) (offsets map[int32]kadm.ListedOffset) {
 		if err == nil {
-			listed, err = ask(ctx, w.Topic)
+			offsets, err = listOffsets(ctx, ask, w.Topic, len(topic.Partitions))
 		}
-		if err == nil {
-			err = listed.Error()
-		}
-		if err == nil && len(listed[w.Topic]) < len(topic.Partitions) {
-			err = kerr.LeaderNotAvailable
-		}
-		return listed[w.Topic]
+		return offsets
 	}
 	starts := list(w.admin.ListStartOffsets)
 	var decided map[int32]kadm.ListedOffset
@@ -114,7 +108,18 @@ func (w *watcher) look(ctx context.Context, s *survey) error {
 	return explain(ctx, err)
 }
 
-var errNoAnswer = errors.New("the brokers do not answer")
+type offsetQuestion func(context.Context, ...string) (kadm.ListedOffsets, error)
+
+// listOffsets fails unless so many partitions answer, since a missing one would read as offset 0.
+func listOffsets(ctx context.Context, ask offsetQuestion, topic string, partitions int) (map[int32]kadm.ListedOffset, error) {
+	listed, err := ask(ctx, topic)
+	if err = cmp.Or(err, listed.Error()); err == nil && len(listed[topic]) < partitions {
+		err = kerr.LeaderNotAvailable
+	}
+	return listed[topic], err
+}
+
+var errNoAnswer = errors.New("the brokers are slow to answer, or do not")
 
 // explain words the errors whose own text would not lead to their cause.
 func explain(ctx context.Context, err error) error {
@@ -123,6 +128,8 @@ func explain(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return errors.New("there is no such topic; create it, or correct its name")
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("a broker hung up (%w); if it is running, check tls and sasl", err)
 	}
 	return err
 }

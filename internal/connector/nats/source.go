@@ -38,8 +38,9 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 		return nil, err
 	}
 	return &connector.SourcePlan{
-		Out: layout.Out, Shards: connector.SourceShards, Serial: true, Signature: "nats 1 " + c.Stream,
-		Open: func(env connector.SourceEnv) (connector.Source, error) { return c.open(env, layout) },
+		Out: layout.Out, Layout: layout.Layout, Shards: connector.SourceShards, Serial: true,
+		Signature: "nats 1 " + c.Stream,
+		Open:      func(env connector.SourceEnv) (connector.Source, error) { return c.open(env, layout) },
 	}, nil
 }
 

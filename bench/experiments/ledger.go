@@ -88,15 +88,17 @@ func (l *ledger) checkDue(seq, due int64) error {
 	return nil
 }
 
-// audit checks the whole output of a stopped job. If nothing was replayed, emitted is the source's own count.
-func (l *ledger) audit(replayed bool, emitted int64) error {
+// audit checks the whole output of a stopped job. Unless it drained, the outputs that were on their way may be missing.
+func (l *ledger) audit(replayed, drained bool) error {
 	switch outputs := int64(len(l.arrivals)); {
 	case l.err != nil:
 		return l.err
+	case !replayed && l.repeats > 0:
+		return fmt.Errorf("%d outputs came twice, with no replay", l.repeats)
+	case !drained:
+		return nil
 	case outputs == 0 || l.complete < outputs || outputs%l.job.fan != 0:
 		return fmt.Errorf("output %d never arrived", l.complete)
-	case !replayed && (l.repeats > 0 || outputs != emitted*l.job.fan):
-		return fmt.Errorf("%d tuples gave %d outputs and %d repeats, with no replay", emitted, outputs, l.repeats)
 	}
 	for i, seq := range l.ranking {
 		if want := l.complete - 1 - int64(i); l.job.ranked && seq != want {

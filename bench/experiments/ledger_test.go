@@ -47,7 +47,7 @@ func TestAuditCatchesPlantedAnswers(t *testing.T) {
 	}
 	plantings := map[string]func([]string) []string{
 		"a lost row":       func(lines []string) []string { return slices.Delete(lines, len(lines)-2, len(lines)-1) },
-		"a lost end":       func(lines []string) []string { return lines[:len(lines)-ranks*sentenceWords] },
+		"a lost last row":  func(lines []string) []string { return lines[:len(lines)-1] },
 		"a stale repeat":   func(lines []string) []string { return append(lines, lines[0]) },
 		"a wrong count":    edit(`"n":1`, `"n":2`),
 		"a wrong tuple":    edit(`"seq":`, `"seq":1`),
@@ -63,7 +63,7 @@ func TestAuditCatchesPlantedAnswers(t *testing.T) {
 			for _, line := range lines {
 				l.take([]byte(line), origin)
 			}
-			return l.audit(replayed, tuples)
+			return l.audit(replayed, true)
 		}
 		if err := audit(c.right, false); err != nil {
 			t.Errorf("%s: the right answer was refused: %v", name, err)

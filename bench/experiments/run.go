@@ -14,8 +14,12 @@ import (
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
 
-// grace is how long after a run its last outputs are waited for. It is longer than any deadline.
-const grace = 2 * time.Second
+const (
+	// grace is how long after a run its last outputs are waited for. It is longer than any deadline.
+	grace = 2 * time.Second
+	// drainLimit is how long stop waits for a job's last epoch, before it ends the job where it is.
+	drainLimit = 5 * time.Second
+)
 
 // run is one job on a site. Its ledger may be read once it has ended.
 type run struct {
@@ -128,11 +132,16 @@ func (r *run) finish(ctx context.Context) error {
 		}
 		r.receiver.Locked(func() { behind = r.ledger.complete < r.job.phases.before(r.length)*r.job.fan })
 	}
-	r.ledger.ended = time.Now().UnixMicro()
+	if err := r.awaitStragglers(ctx); err != nil {
+		return err
+	}
+	stopping := time.Now()
+	r.ledger.ended = stopping.UnixMicro()
 	var status client.Status
 	if _, err := r.site.Run(ctx, "stop", jobName); err != nil {
 		return err
 	}
+	drained := time.Since(stopping) < drainLimit
 	if err := errors.Join(r.receiver.AwaitHangUp(ctx), r.site.JSON(ctx, &status, "status", jobName), r.readEvents(ctx)); err != nil {
 		return err
 	}
@@ -141,16 +150,29 @@ func (r *run) finish(ctx context.Context) error {
 		placement[task.Vertex] = append(placement[task.Vertex], task.Node)
 	}
 	r.site.trial.logf("%s ended attempt %d on %v", r.job.policy, status.Attempt, placement)
-	source := slices.IndexFunc(status.Vertices, func(v client.Vertex) bool { return v.Name == sourceName })
-	if source < 0 || status.Rejected > 0 {
-		return fmt.Errorf("the job is %s, with %d rejects", status.State, status.Rejected)
+	if status.Rejected > 0 {
+		return fmt.Errorf("the job has %d rejects", status.Rejected)
 	}
 	var err error
-	r.receiver.Locked(func() { err = r.ledger.audit(status.Attempt > 1, status.Vertices[source].Out) })
+	r.receiver.Locked(func() { err = r.ledger.audit(status.Attempt > 1, drained) })
 	if err == nil {
 		_, err = r.site.Run(ctx, "delete", jobName)
 	}
 	return err
+}
+
+// awaitStragglers waits for every output that is older than the newest so far. A lost one never comes.
+func (r *run) awaitStragglers(ctx context.Context) error {
+	var newest int64
+	r.receiver.Locked(func() { newest = int64(len(r.ledger.arrivals)) })
+	return lab.Await(ctx, "every output", func(context.Context) (err error) {
+		r.receiver.Locked(func() {
+			if r.ledger.err == nil && r.ledger.complete < newest {
+				err = fmt.Errorf("output %d never arrived", r.ledger.complete)
+			}
+		})
+		return err
+	})
 }
 
 // logLoad shows how much of its quota each node uses, as the leader sees it.

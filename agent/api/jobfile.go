@@ -39,14 +39,17 @@ func checkFile(sent client.JobFile) (checked *job.Job, warnings job.Problems, er
 	if err != nil {
 		return nil, nil, err
 	}
-	var relative job.Problems
+	var local job.Problems
 	for _, v := range file.Job.Vertices {
 		if path, isText := v.Keys.Get("path").(string); v.Type == "file" && isText && !filepath.IsAbs(path) {
-			relative.Note(v.Path()+".path", "a relative path means nothing to an agent", "write it from the root")
+			local.Note(v.Path()+".path", "a relative path means nothing to an agent", "write it from the root")
+		}
+		if v.Type == "exec" && v.Keys.Get("files") != nil {
+			local.Note(v.Path()+".files", "only the job file itself was sent", "use `thalweg submit`, which sends these too")
 		}
 	}
-	if len(relative) > 0 {
-		return nil, nil, file.Locate(relative)
+	if len(local) > 0 {
+		return nil, nil, file.Locate(local)
 	}
 	_, warnings, err = compile.Check(file, connector.Cluster)
 	return file.Job, warnings, err

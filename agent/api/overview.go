@@ -61,20 +61,32 @@ func (a *API) overview() client.Overview {
 			DeadlineMS: milliseconds(record.Run.Program.Goals.Deadline), Trend: []float64{},
 		}
 		addGauges(&h.Status, record.Run, gauges)
-		h.Verdict, h.Why = judge(h.Status, h.DeadlineMS)
-		for _, d := range record.Run.Program.Demands {
-			for _, task := range gauges.Vertices[d.Name].Tasks {
-				if len(d.Inputs) == 0 {
-					h.Read += task.Out
-				}
-			}
-		}
+		h.Read, h.LagMS = intake(h.Graph, gauges)
+		h.Verdict, h.Why = judge(h)
 		for _, point := range a.config.Leader.Latencies(name, all.At.Add(-trendSpan)) {
 			h.Trend = append(h.Trend, milliseconds(point.P99))
 		}
 		all.Jobs = append(all.Jobs, h)
 	}
 	return all
+}
+
+// intake gives the tuples a second that the sources read, and how long the oldest that they have not read has waited.
+func intake(graph []client.Outline, gauges leader.Gauges) (read, lagMS float64) {
+	for _, v := range graph {
+		if len(v.Inputs) > 0 {
+			continue
+		}
+		sample, out := gauges.Vertices[v.Name], 0.0
+		for _, task := range sample.Tasks {
+			out += task.Out
+		}
+		read += out
+		if rate := max(sample.Offered, out); sample.Backlog > 1 && rate > 0 {
+			lagMS = max(lagMS, 1000*float64(sample.Backlog)/rate)
+		}
+	}
+	return read, lagMS
 }
 
 func outline(record *protocol.Job, gauges leader.Gauges) []client.Outline {

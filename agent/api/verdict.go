@@ -15,7 +15,9 @@ import (
 const saturated = 0.85
 
 // judge says whether a job holds its deadline and, if not, why. It goes by what was measured, not by the cost model.
-func judge(s client.Status, deadlineMS float64) (verdict, why string) {
+// The wait before a source reads a tuple counts, or a job that falls ever further behind would seem to hold.
+func judge(j client.Standing) (verdict, why string) {
+	s, deadlineMS := j.Status, j.DeadlineMS
 	switch {
 	case s.Cause != "" && s.State != client.Finished:
 		return client.HeldUp, s.Cause
@@ -27,16 +29,26 @@ func judge(s client.Status, deadlineMS float64) (verdict, why string) {
 		return client.AtRest, ""
 	case deadlineMS == 0:
 		return client.NoDeadline, ""
+	case j.LagMS > s.Latency.P99 && j.LagMS+s.Latency.P99 > deadlineMS:
+		why = fmt.Sprintf("input waits %v before it is read", brief(j.LagMS))
+		if cause := cmp.Or(bottleneck(s), strings.Join(s.Shortfalls, "; ")); cause != "" {
+			why += "; " + cause
+		}
+		return client.Misses, why
 	case s.Latency.Samples == 0:
 		// A job that is stuck has no latency to measure.
 		if task, blocked := most(s.Tasks, func(l *client.Load) float64 { return l.Blocked }); blocked > saturated {
 			return client.HeldUp, cmp.Or(bottleneck(s), fmt.Sprintf("nothing comes out, and %s is blocked", task))
 		}
 		return client.Unmeasured, ""
-	case s.Latency.P99 <= deadlineMS:
+	case j.LagMS+s.Latency.P99 <= deadlineMS:
 		return client.Holds, ""
 	}
 	return client.Misses, cmp.Or(bottleneck(s), strings.Join(s.Shortfalls, "; "), slowestHop(s, deadlineMS))
+}
+
+func brief(ms float64) time.Duration {
+	return policy.Brief(time.Duration(ms * float64(time.Millisecond)))
 }
 
 // most names the measured task with the highest share of something.
@@ -74,8 +86,7 @@ func slowestHop(s client.Status, deadlineMS float64) string {
 		why = "most tuples are late"
 	}
 	if slowest.ms > 0 {
-		mean := policy.Brief(time.Duration(slowest.ms * float64(time.Millisecond)))
-		why += fmt.Sprintf("; the longest wait is %s, %v on average", slowest.what, mean)
+		why += fmt.Sprintf("; the longest wait is %s, %v on average", slowest.what, brief(slowest.ms))
 	}
 	return why
 }

@@ -106,10 +106,10 @@ func (c *cli) draw(all client.Overview, note string) error {
 }
 
 func describeOverview(p *page, all client.Overview) {
-	p.row("JOB", "STATE", "VERDICT", "DEADLINE", "P50", "P99", "READ/S", "EPOCH", "REJECTED")
+	p.row("JOB", "STATE", "VERDICT", "DEADLINE", "P50", "P99", "LAG", "READ/S", "EPOCH", "REJECTED")
 	for _, j := range all.Jobs {
 		p.row(j.Name, j.State, j.Verdict, millisOrDash(j.DeadlineMS), millisOrDash(j.Latency.P50),
-			millisOrDash(j.Latency.P99), perSecond(j.Read), j.Epoch, j.Rejected)
+			millisOrDash(j.Latency.P99), millisOrDash(j.LagMS), perSecond(j.Read), j.Epoch, j.Rejected)
 	}
 	for _, j := range all.Jobs {
 		if j.Why != "" {

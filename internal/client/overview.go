@@ -29,6 +29,7 @@ type Standing struct {
 	Verdict    string    `json:"verdict" enum:"holds,misses,held-up,unmeasured,no-deadline,at-rest"`
 	Why        string    `json:"why" doc:"The cause of a verdict of misses or held-up."`
 	Read       float64   `json:"read_per_s" doc:"Tuples a second, over all sources."`
+	LagMS      float64   `json:"lag_ms" doc:"How long input waits before a source reads it; 0 if none can tell."`
 	Graph      []Outline `json:"graph"`
 	Trend      []float64 `json:"trend_ms" doc:"The p99 of each point of the last two minutes, oldest first."`
 }

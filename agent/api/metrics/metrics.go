@@ -124,6 +124,7 @@ func (s series) job(j client.Standing) {
 		return
 	}
 	s.gauge("job_read_tuples_per_second", "What the sources read.", j.Read)
+	s.gauge("job_lag_seconds", "How long input waits before a source reads it.", j.LagMS/1000)
 	if j.Reliability > 0 {
 		s.gauge("job_reliability_ratio", "The chance that no shard loses every copy within an hour.", j.Reliability)
 	}

@@ -15,7 +15,8 @@ export function openDialog(dialog) {
 
 /** @param {string} title @param {...Content} content */
 export const dialogBody = (title, ...content) => [
-  h("header", null, h("h2", { id: "dialog-title" }, title), button("Close", closeDialog, "quiet")),
+  // The title takes the focus, or the key that opened the dialog could go on to close it.
+  h("header", null, h("h2", { id: "dialog-title", tabIndex: -1, autofocus: true }, title), button("Close", closeDialog, "quiet")),
   ...content,
 ];
 

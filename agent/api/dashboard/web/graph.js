@@ -8,18 +8,33 @@ import { legend, panel, scroller } from "./widgets.js";
 /** @import { Job, Vertex } from "./types.js" */
 
 /** @typedef {{x: number, y: number}} Place */
-/** @typedef {Place & {from: string, to: string, points: Place[]}} Route the place is its label's */
+/** @typedef {Place & {from: string, to: string, path: string}} Route the place is its label's */
 /** @typedef {{width: number, height: number, places: Map<string, Place>, routes: Route[]}} Drawing */
 
 const box = { width: 164, height: 74 };
 // A drawing that is wider than this runs down the page instead, if that makes it narrower.
 const widest = 1750;
-const smallestScale = 0.7;
+const smallestScale = 0.65;
+
+/**
+ * Leaves and enters the boxes square on, so that no edge passes behind a neighbour.
+ * @param {Place} from @param {Place[]} via @param {Place} to @param {"LR" | "TB"} rankdir
+ */
+function curve(from, via, to, rankdir) {
+  const [dx, dy] = rankdir === "LR" ? [box.width / 2, 0] : [0, box.height / 2];
+  const points = [{ x: from.x + dx, y: from.y + dy }, ...via, { x: to.x - dx, y: to.y - dy }];
+  const bends = points.slice(1).map((b, i) => {
+    const a = points[i];
+    const [x, y] = [(a.x + b.x) / 2, (a.y + b.y) / 2];
+    return rankdir === "LR" ? `C${x},${a.y} ${x},${b.y} ${b.x},${b.y}` : `C${a.x},${y} ${b.x},${y} ${b.x},${b.y}`;
+  });
+  return `M${points[0].x},${points[0].y} ${bends.join(" ")}`;
+}
 
 /** @param {Vertex[]} vertices @param {"LR" | "TB"} rankdir @returns {Drawing} */
 function arrange(vertices, rankdir) {
   const g = new Graph();
-  g.setGraph({ rankdir, nodesep: 22, ranksep: rankdir === "LR" ? 26 : 24, marginx: 8, marginy: 8 });
+  g.setGraph({ rankdir, nodesep: 18, ranksep: 30, marginx: 8, marginy: 8 });
   // By position, as the library keeps its nodes in a plain object, where "constructor" is taken.
   const id = (/** @type {string} */ name) => `v${vertices.findIndex((v) => v.name === name)}`;
   const ends = vertices.flatMap((v) => [...new Set(v.inputs)].map((from) => ({ from, to: v.name })));
@@ -30,7 +45,10 @@ function arrange(vertices, rankdir) {
     width: g.graph().width,
     height: g.graph().height,
     places: new Map(vertices.map((v) => [v.name, g.node(id(v.name))])),
-    routes: ends.map(({ from, to }) => ({ from, to, ...g.edge(id(from), id(to)) })),
+    routes: ends.map(({ from, to }) => {
+      const { x, y, points } = g.edge(id(from), id(to));
+      return { from, to, x, y, path: curve(g.node(id(from)), points.slice(1, -1), g.node(id(to)), rankdir) };
+    }),
   };
 }
 
@@ -48,28 +66,19 @@ function drawingOf(vertices) {
   return last.drawing;
 }
 
-/** @param {Place[]} points */
-function curve(points) {
-  const bends = points.slice(1, -1).map((p, i) => {
-    const next = points[i + 2];
-    return `Q${p.x},${p.y} ${(p.x + next.x) / 2},${(p.y + next.y) / 2}`;
-  });
-  return `M${points[0].x},${points[0].y} ${bends.join(" ")} L${points.at(-1)?.x},${points.at(-1)?.y}`;
-}
-
 /** @param {Job} job @param {Route} route */
-function edge(job, { from, to, points, x, y }) {
+function edge(job, { from, to, path, x, y }) {
   const traffic = job.edges?.find((e) => e.from === from && e.to === to);
   const step = job.critical_path.indexOf(from);
   const kind = step >= 0 && job.critical_path[step + 1] === to ? "critical" : "ordinary";
   return h("g", { class: `edge ${kind}` },
-    h("path", { d: curve(points), "marker-end": `url(#${kind})` }),
+    h("path", { d: path, "marker-end": `url(#${kind})` }),
     traffic && h("text", { x, y: y - 5 }, rate(traffic.tuples_per_s)),
-    traffic && traffic.hop_ms > 0 && h("text", { x, y: y + 13, class: "hop" }, duration(traffic.hop_ms)));
+    traffic && traffic.hop_ms >= 0.5 && h("text", { x, y: y + 13, class: "hop" }, duration(traffic.hop_ms)));
 }
 
-/** @param {string} text @param {number} most */
-const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+/** Keeps the end, which is often all that tells two names apart. @param {string} text @param {number} most */
+const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 6)}…${text.slice(-5)}` : text);
 
 /** @param {Job} job @param {Vertex} vertex @param {Place} place */
 function node(job, vertex, { x, y }) {
@@ -96,7 +105,7 @@ function node(job, vertex, { x, y }) {
   tasks.length > 1 && h("text", { class: "end", x: right, y: 21 }, `×${tasks.length}`),
   h("text", { x: left, y: 37 }, clip(`${vertex.type} on ${hosts}`, 24)),
   measured && [
-    h("text", { x: left, y: 54 }, vertex.backlog > tuples ? `${amount(vertex.backlog)} wait` : rate(tuples)),
+    h("text", { x: left, y: 54 }, vertex.backlog > tuples ? `${amount(vertex.backlog)} behind` : rate(tuples)),
     h("text", { class: "end note", x: right, y: 54 }, note),
   ],
   h("rect", { class: "track", x: left, y: 61, width: bar, height: 4 }),

@@ -2,14 +2,14 @@
 
 import { setGoal } from "./actions.js";
 import { eventList } from "./events.js";
-import { amount, rate, visible } from "./format.js";
+import { amount, visible } from "./format.js";
 import { graphPanel } from "./graph.js";
 import { LatencyPanel } from "./latency.js";
 import { Fragment, h } from "./lib/preact.js";
 import { placementPanel } from "./placement.js";
 import { isAdmin, store } from "./store.js";
 import { TapPanel, rejectsPanel } from "./tuples.js";
-import { deadlineText, latencyText, verdictOf } from "./verdict.js";
+import { verdictFigures, verdictOf } from "./verdict.js";
 import { badge, button, empty, figure, panel, scroller } from "./widgets.js";
 /** @import { Job, Overview } from "./types.js" */
 
@@ -18,15 +18,10 @@ const shownEvents = 20;
 /** @param {Job} job */
 function summary(job) {
   const { tone, label, sentence } = verdictOf(job);
-  const shortfalls = job.shortfalls?.filter((text) => !job.why.includes(text)) ?? [];
   return h("section", { id: "verdict", class: `summary ${tone}`, "aria-label": "Verdict" },
-    h("div", null, h("h2", null, label), h("p", null, sentence),
-      shortfalls.map((text) => h("p", { class: "shortfall" }, `By the cost model, ${visible(text)}.`))),
+    h("div", null, h("h2", null, label), h("p", null, sentence)),
     h("dl", { class: "figures" },
-      figure("p99", latencyText(job, "p99")),
-      figure("p50", latencyText(job, "p50")),
-      figure("Deadline", deadlineText(job)),
-      figure("Reads", job.state === "running" ? rate(job.read_per_s) : "–"),
+      verdictFigures(job),
       figure("Epoch", job.epoch.toLocaleString("en")),
       figure("Rejects", amount(job.rejected))));
 }
@@ -54,7 +49,7 @@ export function jobPage(overview, name) {
     summary(job),
     h("div", { class: "columns wide-left" },
       h(LatencyPanel, { points: detail?.points ?? [], step: detail?.step ?? 0, deadline: job.deadline_ms, events, now: Date.parse(overview.at) }),
-      panel("explain", "Why it runs where it does", null, sentences.length > 0
+      panel("explain", "Explanation", null, sentences.length > 0
         ? scroller("Explanation", h("ul", { class: "sentences" }, sentences.map((text) => h("li", null, visible(text)))))
         : empty("The leader has said nothing yet."))),
     graphPanel(job),

@@ -1,12 +1,12 @@
 // The first page: every job's verdict, with the nodes and the newest events beneath.
 
 import { eventList } from "./events.js";
-import { count, rate } from "./format.js";
+import { count } from "./format.js";
 import { h } from "./lib/preact.js";
 import { nodeStrip } from "./nodes.js";
 import { isAdmin, store } from "./store.js";
-import { deadlineText, isTroubled, latencyText, verdictBadge, verdictOf } from "./verdict.js";
-import { empty, figure, jobLink, panel } from "./widgets.js";
+import { isTroubled, verdictBadge, verdictFigures, verdictOf } from "./verdict.js";
+import { empty, jobLink, panel } from "./widgets.js";
 /** @import { Job, Overview } from "./types.js" */
 
 /** @param {Job} job */
@@ -25,10 +25,7 @@ function card(job) {
   const { tone, sentence } = verdictOf(job);
   return h("article", { key: job.name, class: `job-card ${tone}`, "data-job": job.name },
     h("header", null, h("h2", null, jobLink(job.name)), verdictBadge(job)),
-    h("dl", { class: "figures" },
-      figure("p99", latencyText(job, "p99")),
-      figure("Deadline", deadlineText(job)),
-      figure("Reads", job.state === "running" ? rate(job.read_per_s) : "–")),
+    h("dl", { class: "figures" }, verdictFigures(job)),
     sparkline(job),
     h("p", null, sentence));
 }
@@ -49,8 +46,8 @@ export function jobsPage({ jobs, nodes }) {
     h("div", { class: "title" }, h("h1", null, headline(jobs)),
       isAdmin() && h("a", { class: "button primary", href: "#/submit" }, "Submit a job")),
     jobs.length > 0 ? h("div", { class: "job-cards" }, worstFirst.map(card)) : empty("A job appears here once it is submitted."),
-    h("div", { class: "columns" },
+    h("div", { class: "columns wide-right" },
       panel("nodes", "Nodes", h("a", { href: "#/nodes" }, "Load and links"), nodeStrip(nodes)),
-      panel("events", "Newest events", h("a", { href: "#/events" }, "All events"), eventList(store.events.slice(-7), true))),
+      panel("events", "Newest events", h("a", { href: "#/events" }, "All events"), eventList(store.events.slice(-6), true))),
   ];
 }

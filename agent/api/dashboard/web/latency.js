@@ -7,9 +7,12 @@ import { legend, panel } from "./widgets.js";
 /** @import { LogEvent, Point } from "./types.js" */
 
 /** @typedef {{points: Point[], step: number, deadline: number, events: LogEvent[], now: number}} Props */
+/** @typedef {{minutes: number, pointed: string}} State */
 
 const height = 230;
 const shortestSpan = 60000;
+// The API counts in microseconds, and a logarithmic scale has no zero.
+const shortestTime = 0.001;
 const spans = [2, 10, 30];
 
 /** @type {Record<string, [label: string, colour: string]>} */
@@ -19,14 +22,27 @@ const marks = { moved: ["move", "move"], "move-undone": ["undone", "warn"], reco
 function columns({ points, step }) {
   const rows = points.flatMap((p, i) => {
     const at = Date.parse(p.at) + step / 2;
-    const row = { at, p99: p.p99_ms, p50: p.p50_ms };
+    const row = { at, p99: Math.max(p.p99_ms, shortestTime), p50: Math.max(p.p50_ms, shortestTime) };
     const silent = i > 0 && at - Date.parse(points[i - 1].at) > 3 * step;
     return silent ? [{ at: at - step, p99: null, p50: null }, row] : [row];
   });
   return [rows.map((r) => r.at), rows.map((r) => r.p99), rows.map((r) => r.p50)];
 }
 
-/** @extends {Component<Props, {minutes: number, pointed: string}>} */
+/** @param {(number | null)[]} bounds @returns {uPlot.Range.MinMax} */
+function latencyRange(bounds) {
+  const known = bounds.flatMap((ms) => (ms && Number.isFinite(ms) ? [ms] : []));
+  return known.length > 0 ? [Math.min(...known) / 2, Math.max(...known) * 2] : [1, 100];
+}
+
+/** The ticks of a logarithmic axis. @param {number} least @param {number} most */
+function roundTimes(least, most) {
+  const steps = most / least > 150 ? [1] : [1, 2, 5];
+  const all = Array.from({ length: 12 }, (_, power) => steps.map((step) => step * 10 ** (power - 4))).flat();
+  return all.filter((ms) => ms >= least && ms <= most);
+}
+
+/** @extends {Component<Props, State>} */
 export class LatencyPanel extends Component {
   state = { minutes: 10, pointed: "" };
   /** @type {import("./lib/preact.js").RefObject<HTMLDivElement | null>} */
@@ -98,11 +114,14 @@ export class LatencyPanel extends Component {
       cursor: { y: false, drag: { x: false, y: false } },
       scales: {
         x: { range: () => this.timeRange() },
-        y: { range: (_plot, _least, most) => [0, Math.max(most ?? 0, this.props.deadline) * 1.15 || 1] },
+        y: { distr: 3, range: (_plot, least, most) => latencyRange([least, most, this.props.deadline]) },
       },
       axes: [
-        { ...axis, grid: { show: false }, space: 100, size: 28, values: (_plot, ticks) => ticks.map(time) },
-        { ...axis, size: 62, space: 40, values: (_plot, ticks) => ticks.map(duration) },
+        { ...axis, grid: { show: false }, space: 100, size: 28, gap: 8, values: (_plot, ticks) => ticks.map(time) },
+        {
+          ...axis, size: 62, splits: (_plot, _axis, least, most) => roundTimes(least, most),
+          filter: (_plot, ticks) => ticks, values: (_plot, ticks) => ticks.map(duration),
+        },
       ],
       series: [
         {},

@@ -11,6 +11,8 @@ const shownRejects = 100;
 const longestText = 2000;
 
 /** @typedef {{at: string, node: string, text: string}} Tapped */
+/** @typedef {{job: Job}} Props */
+/** @typedef {{tuples: Tapped[], tap?: AbortController, ending: string}} State */
 
 /** @param {string} text */
 const raw = (text) => h("code", null, visible(text.slice(0, longestText)), text.length > longestText && "…");
@@ -31,9 +33,9 @@ async function* linesOf(response) {
   }
 }
 
-/** @extends {Component<{job: Job}, {tuples: Tapped[], tap?: AbortController, ending: string}>} */
+/** @extends {Component<Props, State>} */
 export class TapPanel extends Component {
-  /** @type {{tuples: Tapped[], tap?: AbortController, ending: string}} */
+  /** @type {State} */
   state = { tuples: [], ending: "" };
 
   /** @param {string} vertex */
@@ -70,7 +72,7 @@ export class TapPanel extends Component {
       ending && h("p", { role: "status" }, ending),
       tuples.length > 0
         ? table("Tapped tuples", ["Time", "Node", "Tuple"], tuples.map((t) => [time(t.at), t.node, raw(t.text)]))
-        : empty(tap ? "Waiting for a tuple." : "Choose a vertex, and see a sample of its tuples as they pass."));
+        : empty(tap ? "Waiting for a tuple." : "Choose a vertex, and see a sample of its tuples, with the fields that the job uses."));
   }
 }
 

@@ -33,12 +33,12 @@
  * @property {number} reliability
  * @property {number} deadline_ms
  * @property {number} read_per_s
+ * @property {number} lag_ms
  * @property {"holds" | "misses" | "held-up" | "unmeasured" | "no-deadline" | "at-rest"} verdict
  * @property {string} why
  * @property {{p50: number, p99: number, samples: number}} latency_ms
  * @property {number[]} trend_ms
  * @property {string[]} critical_path
- * @property {string[]} [shortfalls]
  * @property {Vertex[]} graph
  * @property {{name: string, manual: boolean, misses?: number}[] | null} vertices
  * @property {Task[]} tasks

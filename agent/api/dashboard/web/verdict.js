@@ -1,7 +1,7 @@
 // How a job's verdict is worded and coloured.
 
-import { duration, visible } from "./format.js";
-import { badge } from "./widgets.js";
+import { duration, rate, visible } from "./format.js";
+import { badge, figure } from "./widgets.js";
 /** @import { Job } from "./types.js" */
 /** @import { Tone } from "./widgets.js" */
 
@@ -13,7 +13,7 @@ export function verdictOf(job) {
     case "holds":
       return { tone: "good", label: "Holds its deadline", sentence: `99 tuples in 100 take ${p99} or less, of ${deadline} allowed.` };
     case "misses":
-      return { tone: "bad", label: "Misses its deadline", sentence: `${visible(job.why)}.` };
+      return { tone: "bad", label: "Misses its deadline", sentence: `Why: ${visible(job.why)}.` };
     case "held-up":
       return { tone: "bad", label: job.state === "failed" ? "Failed" : "Held up", sentence: visible(job.why) };
     case "unmeasured":
@@ -34,8 +34,10 @@ export function verdictBadge(job) {
   return badge(tone, label);
 }
 
-/** @param {Job} job @param {"p50" | "p99"} quantile */
-export const latencyText = (job, quantile) => (job.latency_ms.samples ? duration(job.latency_ms[quantile]) : "–");
-
-/** @param {Job} job */
-export const deadlineText = (job) => (job.deadline_ms ? duration(job.deadline_ms) : "none");
+/** The figures that the verdict goes by. @param {Job} job */
+export const verdictFigures = (job) => [
+  figure("p99", job.latency_ms.samples ? duration(job.latency_ms.p99) : "–"),
+  job.lag_ms > (job.deadline_ms || 1000) / 4 && figure("Lag", duration(job.lag_ms)),
+  figure("Deadline", job.deadline_ms ? duration(job.deadline_ms) : "none"),
+  figure("Reads", job.state === "running" ? rate(job.read_per_s) : "–"),
+];

@@ -39,6 +39,8 @@ type devCluster struct {
 	secrets                      connector.Secrets
 	console                      *console
 	children                     sync.WaitGroup
+	// quiet says that agents are killed on purpose.
+	quiet bool
 }
 
 // devReport is what `dev --json` prints.
@@ -56,37 +58,21 @@ func (c *cli) dev() *cobra.Command {
 		if err != nil {
 			return exit{exitUsage, err}
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-		defer stop()
-		if d.dir == "" {
-			if d.dir, err = os.MkdirTemp("", "thalweg-dev-"); err != nil {
-				return err
+		return d.host(cmd.Context(), domains, func(ctx context.Context, report devReport) error {
+			for _, node := range report.Nodes {
+				c.stderr.say("%s  pid %d  domain %s  api %s", node.Name, node.PID, node.Domain, node.API)
 			}
-			defer os.RemoveAll(d.dir)
-		}
-		defer d.children.Wait()
-		ctx, endChildren := context.WithCancel(ctx)
-		defer endChildren()
-
-		report, err := d.start(ctx, domains)
-		if ctx.Err() != nil {
-			return nil
-		} else if err != nil {
+			c.stderr.say("The dashboard is at %s/#token=%s", report.Addr, report.Token)
+			c.stderr.say("Logs and data are in %s. Ctrl-C ends the cluster. To reach it from another shell:", d.dir)
+			err := c.print(report, func(p *page) {
+				p.line("export THALWEG_ADDR=%s", report.Addr)
+				p.line("export THALWEG_TOKEN=%s", report.Token)
+			})
+			if err == nil {
+				<-ctx.Done()
+			}
 			return err
-		}
-		for _, node := range report.Nodes {
-			c.stderr.say("%s  pid %d  domain %s  api %s", node.Name, node.PID, node.Domain, node.API)
-		}
-		c.stderr.say("The dashboard is at %s/#token=%s", report.Addr, report.Token)
-		c.stderr.say("Logs and data are in %s. Ctrl-C ends the cluster. To reach it from another shell:", d.dir)
-		err = c.print(report, func(p *page) {
-			p.line("export THALWEG_ADDR=%s", report.Addr)
-			p.line("export THALWEG_TOKEN=%s", report.Token)
 		})
-		if err == nil {
-			<-ctx.Done()
-		}
-		return err
 	})
 	flags := cmd.Flags()
 	flags.IntVar(&d.size, "nodes", 3, "start `N` agents")
@@ -95,6 +81,31 @@ func (c *cli) dev() *cobra.Command {
 	shapeFlags(flags, &d.rtt, &d.bandwidth)
 	secretsFlag(flags, &d.secrets)
 	return c.withJSON(cmd)
+}
+
+// host runs the cluster for as long as use does. A signal ends use's context, and is no error. Nothing is left behind
+// but a folder that was asked for.
+func (d *devCluster) host(ctx context.Context, domains []string, use func(context.Context, devReport) error) (err error) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if d.dir == "" {
+		if d.dir, err = os.MkdirTemp("", "thalweg-dev-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(d.dir)
+	}
+	defer d.children.Wait()
+	ctx, endChildren := context.WithCancel(ctx)
+	defer endChildren()
+
+	report, err := d.start(ctx, domains)
+	if err == nil {
+		err = use(ctx, report)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 // domainNames checks the flags, and returns the domains that the nodes are dealt to.
@@ -219,7 +230,7 @@ func (d *devCluster) launch(ctx context.Context, name string, args []string) (no
 	}
 	d.children.Go(func() {
 		_ = child.Wait() // ProcessState says how it ended
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && !d.quiet {
 			d.console.say("%s has ended (%s); the others go on. Its log is %s", name, child.ProcessState, log.Name())
 		}
 	})
@@ -232,7 +243,7 @@ func withoutClusterSettings(environ []string) []string {
 	flags := pflag.NewFlagSet("agent", pflag.ContinueOnError)
 	new(agentFlags).declare(flags)
 	for _, name := range settable(flags) {
-		if !slices.Contains([]string{"cores", "memory", "uncommitted-limit", "drain-timeout", "log-level"}, name) {
+		if !slices.Contains([]string{"cores", "memory", "uncommitted-limit", "drain-timeout", "log-level", "log-format"}, name) {
 			environ = slices.DeleteFunc(environ, func(entry string) bool { return strings.HasPrefix(entry, envName(name)+"=") })
 		}
 	}

@@ -79,7 +79,7 @@ func (c *cli) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("On this host", c.run(), c.validate(), c.test(), c.schema(), c.graph(), c.plan(), c.simulate(), c.dev())
+	group("On this host", c.demo(), c.run(), c.validate(), c.test(), c.schema(), c.graph(), c.plan(), c.simulate(), c.dev())
 	group("Setting up a cluster", c.keygen(), c.token(), c.keys(), c.agent(), c.recover())
 	group("Jobs", c.submit(), c.jobs(), c.top(), c.status(), c.wait(), c.pause(), c.resume(), c.stop(), c.delete(),
 		c.savepoint(), c.rejects(), c.tap(), c.events(), c.explain())

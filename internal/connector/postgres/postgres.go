@@ -32,7 +32,7 @@ func (c *Sink) Needs() tuple.Needs {
 	}
 	if len(c.Key) > 0 {
 		// Asked by name, top also withdraws each key that is pushed out, so the table may be keyed by rank or by key.
-		needs = needs.With(deletedField)
+		needs = needs.WithOptional(deletedField)
 	}
 	return needs
 }

@@ -77,7 +77,7 @@ func (s *Sampler) Sample() (CPUSample, error) {
 	s.last = now
 	period := now.at.Sub(last.at)
 	sample := CPUSample{
-		Period: period, Quota: now.group.limit, Busy: ratio(now.hostBusy-last.hostBusy, now.host-last.host),
+		Period: period, Quota: now.group.limit, Busy: min(1, ratio(now.hostBusy-last.hostBusy, now.host-last.host)),
 		Process: ratio(now.process-last.process, period.Seconds()),
 	}
 	// A group that has only just been given its quota has no totals to compare with.

@@ -139,6 +139,10 @@ func (h history) speed() float64 {
 		if length += moment.Period; length < speedTime {
 			continue
 		}
+		// A node that may use a fifth of a core loses nothing until it gets less than that.
+		if quota := moment.Node.Cores; quota > 0 {
+			wanted *= quota / math.Ceil(quota)
+		}
 		if got >= fullSpeed*wanted {
 			return 1
 		}

@@ -27,7 +27,7 @@ type Adjuster struct {
 	watches   watches
 	// fewest holds the most tasks that each vertex has needed since it was first seen to need fewer.
 	fewest []int
-	// rate is the input rate that FTDG's steps last found nothing to do for.
+	// rate is the input rate that FTDG's steps were last tried for.
 	rate float64
 	// shrunk is the last scale-in, which was judged at shrunkAt.
 	shrunk   Trial
@@ -189,28 +189,31 @@ func (a *Adjuster) relieve(c *candidate, now time.Time) *change {
 		remedy{ftdg: true, find: c.shortenPath}))
 }
 
-// thrift gives back the tasks that the job has not needed at any look during the hold.
+// thrift gives back the tasks that the job has not needed at any look during the hold. The first second's looks do not
+// count, as the fall of the input may lie within them. A look that needs more puts it off, as a rise may have begun.
 func (a *Adjuster) thrift(c *candidate, now time.Time) *change {
-	w := &a.watches.thrift
+	const hold, blur = Hold / 2, time.Second
+	w, needed := &a.watches.thrift, c.size(cold, true, c.bound)
 	if w.ripe.IsZero() {
-		a.fewest = make([]int, len(c.stages))
+		w.ripe, w.next = now.Add(hold), now.Add(blur)
+	}
+	if now.Before(w.next) {
+		a.fewest = needed
 	}
 	spare := false
-	for v, count := range c.size(cold, true, c.bound) {
+	for v, count := range needed {
+		if count > a.fewest[v] && w.ripe.Sub(now) < blur {
+			w.ripe = now.Add(blur)
+		}
 		a.fewest[v] = max(a.fewest[v], count)
 		spare = spare || a.fewest[v] < len(c.layouts[v].Tasks) && !c.stays(v)
 	}
-	switch {
-	case !spare:
-		*w = watch{}
-	case w.ripe.IsZero():
-		w.ripe = now.Add(Hold / 2)
-	case !now.Before(w.ripe) && !c.behind():
-		next := a.firstOf(c, now, false, remedy{auto: true, tdStream: true, find: func() *change { return c.scaleIn(a.fewest) }})
-		if next == nil {
-			*w = watch{}
-		}
-		return next
+	if spare && (now.Before(w.ripe) || c.behind()) {
+		return nil
 	}
-	return nil
+	next := a.firstOf(c, now, false, remedy{auto: true, tdStream: true, find: func() *change { return c.scaleIn(a.fewest) }})
+	if next == nil {
+		*w = watch{}
+	}
+	return next
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,36 +42,60 @@ func observed(r Request, offered float64) Request {
 	return r
 }
 
-// story calls an adjuster once a second, and carries its changes out.
+// story calls an adjuster once a second, carries its changes out, and has each judged.
 type story struct {
 	Request
 	t        *testing.T
 	adjuster Adjuster
 	seconds  int64
-	last     Plan
+	// last is the last change, trial is set until that is judged, and seen is what the adjuster was last shown.
+	last  Change
+	trial *Trial
+	seen  Request
 	// tamper edits the measurements before each call.
 	tamper func(map[string]cluster.VertexSample)
+}
+
+func (s *story) look(now time.Time) (change *Change, err error) {
+	if trial := s.trial; trial != nil {
+		verdict, err := Judge(s.seen, *trial)
+		s.t.Log(s.seconds, verdict.Text)
+		s.adjuster.Heed(*trial, verdict, now)
+		s.trial = nil
+		return verdict.Undo, err
+	}
+	return s.adjuster.Adjust(s.seen, now)
 }
 
 func (s *story) expect(seconds int, offered float64, want ...Rule) {
 	s.t.Helper()
 	var got []Rule
 	for range seconds {
-		r := observed(s.Request, offered)
+		s.seen = observed(s.Request, offered)
 		if s.seconds++; s.tamper != nil {
-			s.tamper(r.Measured.Vertices)
+			s.tamper(s.seen.Measured.Vertices)
 		}
-		plan, changed, err := s.adjuster.Adjust(r, time.Unix(s.seconds, 0))
-		if s.last = plan; err != nil || changed == plan.Placement.Equal(s.Placement) {
-			s.t.Fatalf("changed is %v for %v (%v)", changed, plan.Placement, err)
+		change, err := s.look(time.Unix(s.seconds, 0))
+		if err != nil || change != nil && change.Placement.Equal(s.Placement) {
+			s.t.Fatalf("the change is %+v (%v)", change, err)
 		}
-		if changed {
-			s.t.Log(s.seconds, plan.Reasons[0].Text)
-			s.Placement, got = plan.Placement, append(got, plan.Reasons[0].Rule)
+		if change != nil {
+			s.last, s.trial, s.Placement, got = *change, &change.Trial, change.Placement, append(got, change.Trial.Rule)
 		}
 	}
 	if !slices.Equal(got, want) {
 		s.t.Fatalf("by second %d the changes were %v, want %v", s.seconds, got, want)
+	}
+}
+
+func (s *story) explains(words ...string) {
+	s.t.Helper()
+	sentences, err := Explain(s.seen)
+	text := strings.Join(sentences, "\n")
+	for _, word := range words {
+		if !strings.Contains(text, word) {
+			s.t.Errorf("%q is not in this (%v):\n%s", word, err, text)
+		}
 	}
 }
 
@@ -94,7 +119,7 @@ func elastic(t *testing.T, policy string) *story {
 func TestScalingTakesOneStepOutAndOneBackOnceTheBacklogIsGone(t *testing.T) {
 	s := elastic(t, TdStream)
 	s.expect(30, 1000)
-	s.expect(5, 25_000) // a burst is no reason
+	s.expect(2, 25_000) // a burst is no reason
 	s.expect(5, 1000)
 	s.expect(11, 25_000, ScaleOut)
 	s.tasks(1, 1, 4, 2) // light only waited on heavy
@@ -115,11 +140,12 @@ func TestSteadyLoadCausesNoMoves(t *testing.T) {
 		for _, policy := range Policies {
 			r := randomCase(seed, 6, 10, 0.5)
 			r.Goals.Policy, r.Placement = policy, planned(t, r, policy).Placement
-			a, changes := Adjuster{Hold: time.Second}, 0
-			for second := range int64(8) {
-				if plan, changed, _ := a.Adjust(r, time.Unix(second+1, 0)); changed {
-					t.Log(seed, policy, plan.Reasons[0].Text)
-					r.Placement, changes = plan.Placement, changes+1
+			a, changes := Adjuster{}, 0
+			r.Measured.Vertices = map[string]cluster.VertexSample{"v0": {}} // it does just as hinted
+			for look := range int64(8) {
+				if change, _ := a.Adjust(r, time.Unix(1+5*look, 0)); change != nil {
+					t.Log(seed, policy, change.Trial.Action)
+					r.Placement, changes = change.Placement, changes+1
 				}
 			}
 			// FTDG runs its online steps once for the first rate that it sees.
@@ -145,13 +171,12 @@ func TestSkewMovesShardsRatherThanAddingTasks(t *testing.T) {
 	s.tasks(1, 2)
 }
 
+// Nine tuples in ten share one key.
 func TestOneHotKeyIsNamedAndAddsNoTasks(t *testing.T) {
 	s := skewed(t, func(shard int) int64 { return int64(1 + 566*(shard/63)) })
 	s.Goals.Policy = TdStream
 	s.expect(40, 30_000)
-	if !slices.ContainsFunc(s.last.Shortfalls, func(r Reason) bool { return r.Rule == HotKey && r.Vertex == "count" }) {
-		t.Errorf("the shortfalls are %v", s.last.Shortfalls)
-	}
+	s.explains("The bottleneck is count", "count/1 on n1", "Shard 63 of count gets 90%", "A finer `key`")
 }
 
 func TestAFewSlowTuplesWithAnEmptyQueueAddNoTasks(t *testing.T) {
@@ -159,22 +184,90 @@ func TestAFewSlowTuplesWithAnEmptyQueueAddNoTasks(t *testing.T) {
 	(&story{Request: r, t: t}).expect(40, 1)
 }
 
-func TestAStepThatGainsNothingIsUndoneAndNotRepeated(t *testing.T) {
+func TestAStepThatGainsNothingIsUndoneAndNotRepeatedUntilTheRateChanges(t *testing.T) {
 	s := elastic(t, TdStream)
-	s.expect(11, 25_000, ScaleOut)
+	s.expect(3, 25_000, ScaleOut)
 	// The tasks turn out to share one slow resource.
 	s.Demands[2].Hints.Cost *= 4
-	s.expect(11, 25_000, Undone)
+	s.expect(1, 25_000, Undone)
 	s.tasks(1, 1, 1, 1)
 	s.Demands[2].Hints.Cost /= 4
-	s.Goals.Policy = Auto
-	s.expect(5, 25_000)
-	if c, _ := s.adjuster.elasticity(func() *candidate {
-		m := modelOf(t, observed(s.Request, 25_000))
-		return m.propose(Auto, m.kept)
-	}()); c != nil {
-		t.Errorf("it would try again: %s", c.Text)
+	s.expect(60, 25_000, TdStream)
+	s.tasks(1, 1, 1, 1)
+	s.expect(5, 35_000, ScaleOut)
+}
+
+func capped(r Request, cores float64) Request {
+	for _, n := range r.Nodes {
+		r.Samples.Nodes[n.Name] = cluster.NodeSample{Cores: cores}
 	}
+	return r
+}
+
+func TestUnderAQuotaATaskHasOnlyThatPartOfACore(t *testing.T) {
+	r := capped(onCluster("aaaaaa", fixedAt(1, sourceAt(100)), follower("work", time.Millisecond, 0)), 0.2)
+	r.Goals.Deadline = 100 * time.Millisecond
+	s := &story{Request: placedOn(r, on("n0"), on("n0")), t: t}
+	s.expect(20, 100)
+	s.expect(2, 500, ScaleOut)
+	s.tasks(1, 4)
+	if nodes := s.Placement[1:].Nodes(); len(nodes) != 4 {
+		t.Errorf("the tasks share %v", nodes)
+	}
+	s.expect(20, 500)
+	s.expect(10, 100, ScaleIn)
+	s.tasks(1, 1)
+}
+
+func TestTheCriticalVertexLeavesASlowedNodeOrTakesOneThatJoins(t *testing.T) {
+	r := capped(onCluster("aaa", pinnedTo("n0", "", fixedAt(1, sourceAt(300))), fixedAt(1, follower("work", time.Millisecond, 0))), 0.5)
+	r.Goals.Deadline = 100 * time.Millisecond
+	s := &story{Request: placedOn(r, on("n0"), on("n0")), t: t}
+	joining := s.Nodes
+	s.Nodes = s.Nodes[:1]
+	s.expect(20, 300)
+	s.Samples.Nodes["n0"] = cluster.NodeSample{Cores: 0.1}
+	s.expect(20, 300)
+	s.explains("The bottleneck is work", "needs 300%", "It needs 0.33 of a core more in the cluster")
+	s.Nodes = joining
+	s.expect(2, 300, Critical)
+	s.expect(60, 300)
+	if node := s.Placement[1].Tasks[0]; node == "n0" {
+		t.Errorf("it is still on %s", node)
+	}
+}
+
+func TestALightJobStaysWhereItIsOnABusyHost(t *testing.T) {
+	r := onCluster("aaa", sourceAt(1000), keyed("count", 20*time.Microsecond, 0), follower("out", 20*time.Microsecond, 1))
+	r.Samples.Nodes["n1"] = cluster.NodeSample{CPU: 2}
+	for _, r.Goals.Policy = range []string{Auto, FTDG} {
+		(&story{Request: placedOn(r, on("n0"), on("n1"), on("n2")), t: t}).expect(60, 1000)
+	}
+}
+
+func TestAMoveThatSlowsTheJobIsUndoneAndNotRepeated(t *testing.T) {
+	r := onCluster("ab", pinnedTo("n0", "", sourceAt(50)), keyed("count", time.Microsecond, 0))
+	r.Measured.P50, r.Measured.P99 = 30*time.Millisecond, 31*time.Millisecond
+	s := &story{Request: placedOn(r, on("n0"), on("n1")), t: t}
+	s.expect(11, 50, LocalSearch)
+	s.Measured.P50, s.Measured.P99 = 60*time.Millisecond, 61*time.Millisecond
+	s.expect(1, 50, Undone)
+	s.Measured = r.Measured
+	s.expect(60, 50)
+}
+
+func TestAnExplanationNamesTheLongestLegAndTheDomainThatLacksCores(t *testing.T) {
+	r := onCluster("ab", pinnedTo("", "a", sourceAt(1)), pinnedTo("", "b", fixedAt(2, keyed("count", time.Millisecond, 0))))
+	r.Goals.Deadline, r.Measured.P50, r.Measured.P99 = 20*time.Millisecond, 40*time.Millisecond, 50*time.Millisecond
+	s := &story{Request: placedOn(r, on("n0"), on("n1", "n1")), t: t}
+	s.tamper = func(m map[string]cluster.VertexSample) {
+		count := m["count"]
+		count.Inputs, count.Output = []cluster.EdgeSample{{Hop: 38 * time.Millisecond}}, 2*time.Millisecond
+		m["count"] = count
+	}
+	s.expect(5, 2700)
+	s.explains("misses its deadline of 20ms", "40ms on average: 38ms from in in a until count in b takes it up.",
+		"It needs 2 more cores in b.", "count needs 4 tasks, and its `parallelism` allows 2", "30ms one way")
 }
 
 func TestWorkLeavesAFlappingNodeAtOnceExceptUnderABaselineOrByHand(t *testing.T) {

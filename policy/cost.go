@@ -83,14 +83,25 @@ func queueing(utilisation float64) float64 {
 
 func (h *host) strain(load float64) float64 { return load / max(h.cores-h.busy, leastShare*h.cores) }
 
+// Evenly paced tuples wait only this part as long as random ones, while there is the headroom to absorb a pause.
+const evenQueueing = 0.1
+
+// queue is the p99 wait of the job's tuples at some utilisation.
+func (h *host) queue(utilisation float64) float64 {
+	if h.even {
+		return queueing(utilisation) - (1-evenQueueing)*queueing(min(utilisation, Fill))
+	}
+	return queueing(utilisation)
+}
+
 func (h *host) queueing(load float64) float64 {
-	return queueing((h.busy+load)/h.cores) / max(h.cores, 1)
+	return h.queue((h.busy+load)/h.cores) / max(h.cores, 1)
 }
 
 // running is a task's wait and its failure-aware running time on a host (FTDG, eq. 5 and 11).
 func (m *model) running(s *stage, h *host, hostWait, loopLoad float64) float64 {
 	cpu := s.cost / h.speed
-	return max(cpu*hostWait, (cpu+s.wait)*queueing(loopLoad)) + failureAware(cpu+s.wait, h.failures, m.recovery)
+	return max(cpu*hostWait, (cpu+s.wait)*h.queue(loopLoad)) + failureAware(cpu+s.wait, h.failures, m.recovery)
 }
 
 // evaluate is the cost model. It takes time in proportion to the tasks, not to the pairs that a shuffle joins.

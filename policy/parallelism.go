@@ -79,7 +79,7 @@ func (p *planner) size(fill float64, wary bool, settle func(v, count int) int) [
 
 // load is how many tasks a vertex would keep busy on hosts like one. A task has one core at most, and less under a quota.
 func (w *work) load(h *host) float64 {
-	return w.tuples * max(w.cost/h.speed+w.wait, (w.cost+w.upkeep)/(h.speed*h.cores))
+	return w.tuples * max(w.cost/h.speed+w.wait, (w.cost+w.upkeep)/(h.speed*(h.cores-h.overhead)))
 }
 
 // settle keeps the number of tasks of a vertex that has some, unless the job's bounds have changed.

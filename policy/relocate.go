@@ -45,7 +45,12 @@ func (c *candidate) outcome(placement cluster.Placement, at assignment) *candida
 // the others move too if that is the only way to make room.
 func (c *candidate) replan(placement cluster.Placement, factor float64) *candidate {
 	if c.Goals.Policy != Auto {
-		return c.outcome(placement, c.supposing(placement, factor).by(c.Goals.Policy).at)
+		p := c.supposing(placement, factor)
+		if !slices.Equal(p.byLoad(Fill, true), c.counts()) {
+			// Tasks that were counted by their busy time must not be packed by Td-Stream's shares of tuples.
+			p.Measured = cluster.JobSample{}
+		}
+		return c.outcome(placement, p.by(c.Goals.Policy).at)
 	}
 	// With the headroom counted as load, a host that is filled past Fill is one that a search wants to relieve.
 	p := c.supposing(placement, factor/Fill)
@@ -214,7 +219,7 @@ func (c *candidate) unload() *change {
 	return nil
 }
 
-// followRate is FTDG's loop (steps 22 to 35), which runs after each change of the rate by Δr until it finds nothing.
+// followRate is FTDG's loop (steps 22 to 35), which takes one step for each change of the rate by Δr.
 // Auto has its own forms of the other steps, and takes only consolidation from it.
 func (a *Adjuster) followRate(c *candidate) (next *change) {
 	rate := c.inputRate()

@@ -16,12 +16,17 @@ type search struct {
 	// better ranks two scores. If priced, their latencies include the price of leaving kept.
 	better func(a, b score) bool
 	priced bool
-	end    int
-	gained bool
+	// traffic is the bytes between domains that those of a trial are weighed against.
+	traffic float64
+	end     int
+	gained  bool
 }
 
 func (m *model) newSearch(at assignment, effort int, priced bool) *search {
 	s := &search{model: m, at: slices.Clone(at), trial: slices.Clone(at), priced: priced, end: m.effort + effort, better: faster}
+	if priced {
+		s.traffic = m.evaluate(at).crossBytes + leastTraffic
+	}
 	s.now = s.rate(s.at)
 	return s
 }
@@ -75,7 +80,8 @@ func (s *search) rate(at assignment) score {
 	sc := s.evaluate(at)
 	if s.priced {
 		price, _ := s.price(at)
-		sc.latency += price
+		// Traffic between domains is worth a little latency, or microseconds would draw a job across an ocean.
+		sc.latency += price + equalLatency*sc.latency*sc.crossBytes/(sc.crossBytes+s.traffic)
 	}
 	return sc
 }

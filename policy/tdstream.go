@@ -36,6 +36,10 @@ func (m *model) tupleShares() []need {
 				vertex = vertex.plus(need{used.Cores * m.hosts[h].speed * δ, float64(used.Memory) * δ})
 			}
 		}
+		// A job that has fallen behind needs more than it uses.
+		if seen := sumTasks(s.sample); vertex.cpu > 0 {
+			vertex.cpu *= s.tuples / cmp.Or(seen.In, seen.Out)
+		}
 		for t := s.first; t < s.end && vertex.cpu > 0 && !s.flatOut; t++ {
 			needs[t] = need{vertex.cpu * m.tasks[t].share, taskOverhead + vertex.memory*m.tasks[t].share}
 		}

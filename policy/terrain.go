@@ -14,7 +14,7 @@ const (
 	// Up to this many nodes, each pair has a route of its own. Beyond it, routes join domains.
 	mostSites = 64
 	// However busy other programs keep a host, its scheduler leaves the agent this part. If not, its speed shows it.
-	leastShare = 0.25
+	leastShare = 0.5
 )
 
 // terrain is the cluster in the cost model's terms: positions for names, and seconds for every time.
@@ -41,11 +41,15 @@ type host struct {
 	domain, site int
 	// busy is the cores that other work takes, and room those that this job may (FTDG, eq. 1).
 	cores, speed, busy, room float64
+	// overhead is the part of busy that the job has on any node, whatever its rate.
+	overhead float64
 	// memory and bandwidth are infinite if unknown.
 	memory, memoryUsed, bandwidth float64
 	// failures is λ, per second.
 	failures      float64
 	avoided, full bool
+	// even is set if all of the job's sources are evenly paced.
+	even bool
 	// omen says why the host is predicted to fail, if it is.
 	omen string
 }
@@ -59,12 +63,15 @@ type route struct {
 func survey(r *Request) *terrain {
 	t := &terrain{index: make(map[string]int, len(r.Nodes)), spares: make([][]spare, len(r.Nodes))}
 	t.recovery = cmp.Or(r.Measured.Recovery, cluster.DefaultRecovery).Seconds()
-	own := r.ownUsage()
+	own, overheads := r.ownUsage(), r.overheads()
+	usual := lowerMedian(slices.Collect(maps.Values(overheads)))
+	even := !slices.ContainsFunc(r.Demands, func(d cluster.Demand) bool { return len(d.Inputs) == 0 && !d.Hints.Even })
 	members := map[string][]int{}
 	t.hosts = make([]host, len(r.Nodes))
 	for i, n := range r.Nodes {
 		t.index[n.Name] = i
-		t.hosts[i] = t.newHost(r, n, own[n.Name])
+		t.hosts[i] = t.newHost(r, n, own[n.Name], overheads[n.Name], usual)
+		t.hosts[i].even = even
 	}
 	for i := range r.Nodes {
 		at := (i + int(r.Turn%uint64(len(r.Nodes)))) % len(r.Nodes)
@@ -95,7 +102,15 @@ func survey(r *Request) *terrain {
 	return t
 }
 
-func (t *terrain) newHost(r *Request, n cluster.Node, own cluster.Usage) host {
+func lowerMedian(values []float64) float64 {
+	if slices.Sort(values); len(values) == 0 {
+		return 0
+	}
+	return values[(len(values)-1)/2]
+}
+
+// newHost is given the overhead that the job has on the node, and the usual one, which it would bring to any node.
+func (t *terrain) newHost(r *Request, n cluster.Node, own cluster.Usage, overhead, usual float64) host {
 	s, others := r.Samples.Nodes[n.Name], r.Others[n.Name]
 	h := host{
 		Node: n, cores: cmp.Or(s.Cores, float64(max(n.Cores, 1))), speed: cmp.Or(s.Speed, 1),
@@ -105,7 +120,12 @@ func (t *terrain) newHost(r *Request, n cluster.Node, own cluster.Usage) host {
 		failures:   cmp.Or(s.FailuresPerDay, cluster.DefaultFailuresPerDay) / secondsPerDay,
 		avoided:    r.Avoid[n.Name], full: r.Full[n.Name], omen: Omen(s),
 	}
-	h.busy = others.Cores + min(max(0, s.CPU-max(s.TaskCPU, own.Cores+others.Cores)), (1-leastShare)*h.cores)
+	foreign := max(0, s.CPU-max(s.TaskCPU, own.Cores+others.Cores))
+	if h.speed < 1 && s.TaskCPU > 0 {
+		foreign = 0 // it is what the speed measures
+	}
+	h.busy = others.Cores + min(max(foreign+overhead, usual), (1-leastShare)*h.cores)
+	h.overhead = min(usual, (1-leastShare)*h.cores)
 	h.room = max(0, h.cores*(1-risk(h.failures, t.recovery))-h.busy)
 	return h
 }

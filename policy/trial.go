@@ -77,7 +77,7 @@ func gain(was, is Standing) string {
 	add(was.P99 > 0 && is.P99 > 0, "p99 %v to %v", Brief(was.P99), Brief(is.P99))
 	add(was.P99 == 0 && is.P99 > 0, "p99 %v", Brief(is.P99))
 	add(differ(was.Throughput, is.Throughput, 0.02) || was.Behind, "%.0f to %.0f tuples/s", was.Throughput, is.Throughput)
-	add(max(was.Strain, is.Strain) > leastShare, "peak load %.0f%% to %.0f%%", was.Strain*100, is.Strain*100)
+	add(max(was.Strain, is.Strain) > Fill/2, "peak load %.0f%% to %.0f%%", was.Strain*100, is.Strain*100)
 	add(differ(was.CrossDomainBytes, is.CrossDomainBytes, leastRelief), "%.3g to %.3g MB/s between domains",
 		was.CrossDomainBytes/1e6, is.CrossDomainBytes/1e6)
 	add(was.Tasks != is.Tasks, "%d to %d tasks", was.Tasks, is.Tasks)
@@ -200,6 +200,9 @@ func (a *Adjuster) forbids(kind barred, c *candidate, now time.Time) bool {
 
 // Heed takes in the verdict on a change, so that a futile one is not repeated.
 func (a *Adjuster) Heed(t Trial, v Verdict, now time.Time) {
+	if t.Rule == Critical || t.Rule == Consolidated || t.Rule == Duplicated {
+		a.rate = t.Was.Offered
+	}
 	switch {
 	case v.Futile:
 		a.bar(t, futileBar, now)

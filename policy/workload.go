@@ -87,7 +87,7 @@ func sumTasks(s cluster.VertexSample) (sum cluster.TaskSample) {
 		sum.Out += task.Out
 		sum.Busy += task.Busy
 		sum.StateBytes += task.StateBytes
-		sum.Upkeep += task.Upkeep
+		sum.Upkeep += upkeepOf(task)
 		if i == 0 || task.Idle < sum.Idle {
 			sum.Idle = task.Idle
 		}
@@ -137,6 +137,27 @@ func (w *work) measure(t *terrain) {
 // coresOf is the CPU that a task's own work took: as measured, or else its busy time less the waits that are hinted.
 func coresOf(task cluster.TaskSample, d cluster.Demand) float64 {
 	return cmp.Or(task.CPU, max(0, task.Busy-task.In*d.Hints.Wait.Seconds()))
+}
+
+// Receiving a tuple, waking up for it and sending it on cost a node at most these seconds. Any more upkeep is overhead:
+// heartbeats, samples and commits, which do not grow with the rate.
+const mostUpkeep = 100e-6
+
+func upkeepOf(task cluster.TaskSample) float64 {
+	return min(task.Upkeep, max(task.In, task.Out)*mostUpkeep)
+}
+
+// overheads goes by node.
+func (r *Request) overheads() map[string]float64 {
+	overheads := map[string]float64{}
+	for _, d := range r.Demands {
+		for _, task := range r.Measured.Vertices[d.Name].Tasks {
+			if task.In+task.Out > 0 {
+				overheads[task.Node] += task.Upkeep - upkeepOf(task)
+			}
+		}
+	}
+	return overheads
 }
 
 // scaled returns the works at some times their sources' rates.
@@ -198,7 +219,7 @@ func (r *Request) ownUsage() map[string]cluster.Usage {
 	for _, d := range r.Demands {
 		for _, task := range r.Measured.Vertices[d.Name].Tasks {
 			u := own[task.Node]
-			u.Cores += coresOf(task, d) + task.Upkeep
+			u.Cores += coresOf(task, d) + upkeepOf(task)
 			u.Memory += task.StateBytes
 			own[task.Node] = u
 		}

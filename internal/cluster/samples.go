@@ -100,6 +100,8 @@ type EdgeSample struct {
 type Hints struct {
 	// Rate is a source's tuples a second. A source without one is taken to read flat out.
 	Rate float64
+	// Even is set if the source's tuples come at even intervals, and not at random.
+	Even bool `msgpack:",omitempty"`
 	// Cost is the CPU time for a tuple, and Wait the time for which it holds its task without using the CPU.
 	Cost, Wait time.Duration
 	// Selectivity is outputs per input, and Bytes the size of an output.

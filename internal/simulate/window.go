@@ -12,7 +12,7 @@ import (
 const windowVisits, visitsPerTask = 8000, 100
 
 // window is what became of a short run of a job's tuples, followed one by one. Tuples arrive as a Poisson process and
-// take exponential times; each waits for its loop and for a core, and then crosses its link. None of this uses the
+// take exponential times, unless their source is evenly paced; each waits for its loop and for a core, and then crosses its link. None of this uses the
 // planner's cost model, so it is a check on that.
 type window struct {
 	// tasks goes by vertex and index, and holds rates as they would be if the job kept up.
@@ -35,8 +35,8 @@ type station struct {
 type loop struct{ freeAt, load float64 }
 
 type visit struct {
-	vertex, task int
-	born         float64
+	vertex, task, source int
+	born                 float64
 }
 
 type outlet struct {
@@ -70,8 +70,8 @@ func (w *world) follow(j *running) *window {
 			continue
 		}
 		t.offered += rate
-		for at := t.random.ExpFloat64() / rate; at < seconds; at += t.random.ExpFloat64() / rate {
-			t.agenda.add(at, visit{v, t.byKey(v), at})
+		for at := t.vary(v) / rate; at < seconds; at += t.vary(v) / rate {
+			t.agenda.add(at, visit{v, t.byKey(v), v, at})
 		}
 	}
 	for t.agenda.Len() > 0 {
@@ -84,6 +84,17 @@ func (w *world) follow(j *running) *window {
 	}
 	return t.window
 }
+
+// vary draws by how much a gap or a cost of a source's tuples differs from its mean.
+func (t *traffic) vary(source int) float64 {
+	if t.job.demands[source].Hints.Even {
+		return 1
+	}
+	return t.random.ExpFloat64()
+}
+
+// A quota lets a node run at full speed for its part of this many seconds, which is the kernel's usual period.
+const quotaPeriod = 0.1
 
 func selectivity(d cluster.Demand) float64 {
 	if len(d.Inputs) == 0 {
@@ -110,7 +121,7 @@ func (t *traffic) wire() (seconds float64) {
 			node := t.world.position[name]
 			stations[i] = station{node: node, loop: &loop{}}
 			if t.cores[node] == nil {
-				t.cores[node] = make([]float64, t.world.cluster.Nodes[node].Cores)
+				t.cores[node] = slices.Repeat([]float64{-quotaPeriod}, t.world.cluster.Nodes[node].Cores)
 			}
 			if len(d.Inputs) == 1 {
 				up := t.tasks[d.Inputs[0]]
@@ -189,16 +200,20 @@ func (t *traffic) serve(at float64, v visit, weight float64) {
 			core = i // a loop that is behind keeps to one core, and leaves the others free
 		}
 	}
-	cores[core] = max(start, cores[core]) + t.random.ExpFloat64()*cpu/part
+	var saved float64
+	if cpu *= t.vary(v.source); node.Cores < float64(len(cores)) {
+		saved = quotaPeriod
+	}
+	cores[core] = max(start-saved, cores[core]) + cpu/part
 	s.waited, s.served = s.waited+start-at, s.served+1
-	done := cores[core] + wait
+	done := max(start+cpu, cores[core]) + wait
 	if s.loop.freeAt = done; len(t.outlets[v.vertex]) == 0 {
 		t.latencies = append(t.latencies, done-v.born)
 	}
 
 	for outputs := selectivity(*d); len(t.outlets[v.vertex]) > 0 && outputs > t.random.Float64(); outputs-- {
 		for _, o := range t.outlets[v.vertex] {
-			next := visit{o.to, t.receiver(v, o), v.born}
+			next := visit{o.to, t.receiver(v, o), v.source, v.born}
 			if to := &t.tasks[next.vertex][next.task]; to.loop == s.loop {
 				t.serve(done, next, weight)
 			} else {

@@ -15,8 +15,8 @@ const (
 	// A job is looked at every lookInterval, over lookWindow. One with a deadline is looked at four times as often,
 	// over a quarter of the time.
 	lookInterval, lookWindow = time.Second, 2 * time.Second
-	// A window in which the sources read fewer than fewTuples is too much a matter of chance, and gives way to wideWindow.
-	fewTuples  = 50
+	// A window in which the sources read fewer than fewTuples is too much a matter of chance, and is widened, up to wideWindow.
+	fewTuples  = 25
 	wideWindow = 5 * time.Second
 	// Looks are this much further apart for each task and node, so that they take only a small part of a core.
 	lookPause = 200 * time.Microsecond
@@ -116,7 +116,7 @@ func (l *Leader) look(v View, window time.Duration) (policy.Request, bool) {
 	}
 	// Waiting input is no matter of chance, however little of it a starved job gets through.
 	if read < fewTuples && window < wideWindow && backlogOf(m.Job) < fewTuples {
-		m = v.Recent(f.since, wideWindow)
+		m = v.Recent(f.since, min(wideWindow, time.Duration(float64(window)*fewTuples/max(read, 1))))
 	}
 	return l.request(v, m), true
 }

@@ -1,10 +1,13 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -29,13 +32,38 @@ func hasCode(err error, prefixes ...string) bool {
 }
 
 // refused is an error that one of a transaction's rows has caused.
-type refused struct{ error }
+type refused struct {
+	error
+	// likely is where in its piece that row probably starts, or 0. It only shortens the search.
+	likely int
+}
 
 func blameRows(err error) error {
 	if hasCode(err, rowFaults...) {
-		return refused{err}
+		return refused{error: err}
 	}
 	return err
+}
+
+// copyLine is how a server that speaks English says which row of a COPY it refused.
+var copyLine = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)`)
+
+// blameRun is blameRows for a run that was being written.
+func blameRun(err error, r run) error {
+	answer, answered := errors.AsType[*pgconn.PgError](err)
+	if !answered || !hasCode(err, rowFaults...) {
+		return err
+	}
+	found := copyLine.FindStringSubmatch(answer.Where)
+	// An upsert leaves replaced rows out, so its lines are not the run's.
+	if found == nil || r.Keys > 0 {
+		return refused{error: err}
+	}
+	rest := r.rows
+	for line, _ := strconv.Atoi(found[1]); line > 1 && len(rest) > 0; line-- {
+		_, rest, _ = bytes.Cut(rest, []byte("\n"))
+	}
+	return refused{err, r.end() - len(rest)}
 }
 
 // cause is short and valid text, since it is stored in the database and the server's message may quote a whole value.

@@ -90,25 +90,29 @@ func TestAPieceCanBeCutAtAnyRow(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		piece = append(header{Version: outputVersion, Fields: []string{name}}.appendTo(piece), name+"1\n\n"+name+"2\n"...)
 	}
-	for reach := range len(piece) {
+	all, err := readRuns(piece)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for reach := range len(piece) + 1 {
 		var got []string
 		for from := 0; from < len(piece); {
-			to := rowEnd(piece, min(from+reach, len(piece)-1))
-			runs, err := runsIn(piece, from, to)
-			if from = to; err != nil {
-				t.Fatal(err)
+			taken := all.take(from, reach)
+			if !taken.isOneRow() && taken.end() > from+reach {
+				t.Fatalf("%d bytes from %d end at %d", reach, from, taken.end())
 			}
-			for _, r := range runs {
+			for _, r := range taken {
 				for row := range strings.Lines(string(r.rows)) {
 					got = append(got, r.Fields[0]+":"+strings.TrimSpace(row))
 				}
 			}
+			from = taken.end()
 		}
 		if want := "a:a1 a: a:a2 b:b1 b: b:b2 c:c1 c: c:c2"; strings.Join(got, " ") != want {
 			t.Fatalf("by %d bytes, the rows are %q", reach, got)
 		}
 	}
-	if _, err := runsIn(append(header{Version: outputVersion + 1}.appendTo(nil), '\n'), 0, 1); err == nil {
+	if _, err := readRuns(append(header{Version: outputVersion + 1}.appendTo(nil), '\n')); err == nil {
 		t.Error("a newer format was read")
 	}
 }

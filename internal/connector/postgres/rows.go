@@ -34,33 +34,50 @@ func (h header) appendTo(dst []byte) []byte {
 type run struct {
 	header
 	rows []byte
+	// start is the place of the rows in their piece.
+	start int
 }
 
-// runsIn returns the rows that start between two places of a piece, the first of which is the start of a line.
-func runsIn(piece []byte, from, to int) (runs []run, err error) {
-	for at := bytes.LastIndexByte(piece[:from+1], headerMark); at < to; {
+func (r run) end() int { return r.start + len(r.rows) }
+
+// runs is a piece of output, or a part of one. Places count from the piece's start, and include its headers.
+type runs []run
+
+func readRuns(piece []byte) (all runs, err error) {
+	for at := 0; at < len(piece); at = all[len(all)-1].end() {
 		var r run
 		text, rest, _ := bytes.Cut(piece[at+1:], []byte("\n"))
 		if err := json.Unmarshal(text, &r.header); err != nil || r.Version != outputVersion {
 			return nil, fmt.Errorf("its pending output is not in format %d; run the release that wrote it", outputVersion)
 		}
-		rows, _, _ := bytes.Cut(rest, []byte{headerMark})
-		start := len(piece) - len(rest)
-		at = start + len(rows)
-		r.rows = piece[max(start, from):min(at, to)]
-		runs = append(runs, r)
+		r.rows, _, _ = bytes.Cut(rest, []byte{headerMark})
+		r.start = len(piece) - len(rest)
+		all = append(all, r)
 	}
-	return runs, nil
+	return all, nil
 }
 
-// rowEnd is the end of the row that holds a place of a piece, or of the one that follows a header there.
-func rowEnd(piece []byte, at int) int {
-	start := bytes.LastIndexByte(piece[:at], '\n') + 1
-	end := at + bytes.IndexByte(piece[at:], '\n') + 1
-	if piece[start] == headerMark {
-		return rowEnd(piece, end)
+// take returns the first row from a place on, and those after it that end within reach of that place.
+func (all runs) take(from, reach int) (taken runs) {
+	first, _ := slices.BinarySearchFunc(all, from+1, func(r run, place int) int { return r.end() - place })
+	for _, r := range all[first:] {
+		r.rows, r.start = r.rows[max(from-r.start, 0):], max(from, r.start)
+		length := bytes.LastIndexByte(r.rows[:min(max(from+reach-r.start, 0), len(r.rows))], '\n') + 1
+		if length == 0 && taken != nil {
+			break
+		} else if length == 0 {
+			length = bytes.IndexByte(r.rows, '\n') + 1
+		}
+		r.rows = r.rows[:length]
+		taken = append(taken, r)
 	}
-	return end
+	return taken
+}
+
+func (all runs) end() int { return all[len(all)-1].end() }
+
+func (all runs) isOneRow() bool {
+	return len(all) == 1 && bytes.IndexByte(all[0].rows, '\n') == len(all[0].rows)-1
 }
 
 type encoder struct {

@@ -156,8 +156,12 @@ func (s *session) marker(ctx context.Context, from, to int64) (published int64, 
 var errOvertaken = errors.New("another task has moved the marker")
 
 // claim begins a transaction that moves the marker. Its lock on the marker holds other tasks off until it ends.
-func (s *session) claim(ctx context.Context, from, to, forget int64) error {
+func (s *session) claim(ctx context.Context, from, to, forget int64, endsPiece bool) error {
 	if s.begin(); s.marked {
+		if !endsPiece {
+			// The server logs in order, so the commit that ends the piece makes this one safe too.
+			s.queue("SET LOCAL synchronous_commit = off")
+		}
 		if from == 0 {
 			s.queue("INSERT INTO "+s.own("markers")+" VALUES ($1, $2, $3, $4, 0) ON CONFLICT DO NOTHING", s.ID, markerVersion, s.Job, s.Vertex)
 		}
@@ -173,13 +177,13 @@ func (s *session) claim(ctx context.Context, from, to, forget int64) error {
 }
 
 // write ends a transaction with rows.
-func (s *session) write(ctx context.Context, runs []run) error {
-	for _, r := range runs {
+func (s *session) write(ctx context.Context, taken runs) error {
+	for _, r := range taken {
 		rows, anyDeletes := r.rows, false
 		if r.Keys > 0 {
 			rows, anyDeletes = s.newest.of(r)
 		}
-		statements, err := s.table.statements(r.header, anyDeletes)
+		statements, err := s.table.statements(r, anyDeletes)
 		if err == nil && statements.before != "" {
 			err = s.conn.Exec(ctx, statements.before).Close()
 		}
@@ -190,7 +194,7 @@ func (s *session) write(ctx context.Context, runs []run) error {
 			err = s.conn.Exec(ctx, strings.Join(statements.after, ";")).Close()
 		}
 		if err != nil {
-			return blameRows(err)
+			return blameRun(err, r)
 		}
 	}
 	// A deferred constraint refuses a row only now.

@@ -29,8 +29,8 @@ WHERE c.oid = to_regclass(concat(quote_ident(nullif($1, '')) || '.', quote_ident
 ORDER BY a.attnum`
 
 // positions finds the column of each field: the one of its name or, as SQL folds names, of its name in lower case.
-func (t *table) positions(h header) (positions []int, err error) {
-	for _, field := range h.Fields {
+func (t *table) positions(r run) (positions []int, err error) {
+	for _, field := range r.Fields {
 		at := slices.Index(t.names, field)
 		if at < 0 {
 			at = slices.Index(t.names, strings.ToLower(field))
@@ -40,8 +40,8 @@ func (t *table) positions(h header) (positions []int, err error) {
 		} else if slices.Contains(positions, at) {
 			err = fmt.Errorf("two fields name the column %s", t.columns[at])
 		}
-		if err != nil && h.Found && len(positions) >= h.Keys {
-			return nil, refused{err}
+		if err != nil && r.Found && len(positions) >= r.Keys {
+			return nil, refused{err, r.start}
 		} else if err != nil {
 			return nil, connector.Pause(err)
 		}
@@ -65,13 +65,13 @@ type statements struct {
 	after        []string
 }
 
-func (t *table) statements(h header, anyDeletes bool) (s statements, err error) {
-	all, err := t.positions(h)
+func (t *table) statements(r run, anyDeletes bool) (s statements, err error) {
+	all, err := t.positions(r)
 	if err != nil {
 		return s, err
 	}
 	target, columns := t.schema+"."+t.name, t.list(all, "%[1]s", ", ")
-	if h.Keys == 0 {
+	if r.Keys == 0 {
 		return statements{copy: fmt.Sprintf("COPY %s (%s) FROM STDIN", target, columns)}, nil
 	}
 	// COPY cannot upsert, so it fills a temporary table. That is named after its types, which may be altered.
@@ -80,9 +80,9 @@ func (t *table) statements(h header, anyDeletes bool) (s statements, err error) 
 		definition += fmt.Sprintf(", c%d %s", at, kind)
 	}
 	stage := fmt.Sprintf("pg_temp.thalweg_%x", tuple.Hash([]byte(definition)))
-	key, staged, conflict := all[:h.Keys], t.list(all, "c%[2]d", ", "), "NOTHING"
+	key, staged, conflict := all[:r.Keys], t.list(all, "c%[2]d", ", "), "NOTHING"
 	if len(all) > len(key) {
-		conflict = "UPDATE SET " + t.list(all[h.Keys:], "%[1]s = excluded.%[1]s", ", ")
+		conflict = "UPDATE SET " + t.list(all[r.Keys:], "%[1]s = excluded.%[1]s", ", ")
 	}
 	s.before = fmt.Sprintf("CREATE TEMPORARY TABLE IF NOT EXISTS %[1]s (%s) ON COMMIT DELETE ROWS; DELETE FROM %[1]s", stage, definition)
 	s.copy = fmt.Sprintf("COPY %s (%s, deleted) FROM STDIN", stage, staged)

@@ -10,7 +10,7 @@ import (
 )
 
 // writer takes pieces of output to the table. A piece is one transaction, unless the database refuses that:
-// then it goes in halves, until the row at fault stands alone. The marker may rest at the start of any row, so
+// then it goes in parts, until the row at fault stands alone. The marker may rest at the start of any row, so
 // however many rows are bad, no transaction has to outlast its limit and none is done twice.
 type writer struct {
 	*encoder
@@ -30,12 +30,25 @@ func newWriter(env connector.SinkEnv, e *encoder, s *session, tries int) *writer
 type progress struct {
 	offset int64
 	piece  []byte
+	runs   runs
 	// done and refusals are known unless an error may have hidden a commit.
 	known    bool
 	done     int
 	refusals []refusal
-	// reach is how many bytes to try next, and failures how often the next row has been refused by itself.
-	reach, failures int
+	// reach is how many bytes to try at a time. While suspect is past done, a row between the two is at fault,
+	// and likely may be where it starts. failures counts how often the next row has been refused by itself.
+	reach, suspect, likely, failures int
+}
+
+// next returns the rows to try.
+func (p *progress) next() runs {
+	switch {
+	case p.suspect <= p.done:
+		return p.runs.take(p.done, p.reach)
+	case p.likely >= p.done && p.likely > 0:
+		return p.runs.take(p.done, min(p.likely, p.suspect-1)-p.done)
+	}
+	return p.runs.take(p.done, (p.suspect-p.done)/2)
 }
 
 // attempt runs one step within a time limit. The connection does not outlive an error.
@@ -55,7 +68,11 @@ func (w *writer) attempt(step func(context.Context) error) error {
 
 // Publish implements connector.Publisher.
 func (w *writer) Publish(offset int64, output []byte) error {
-	p := &progress{offset: offset, piece: output, reach: len(output)}
+	all, err := readRuns(output)
+	if err != nil {
+		return err
+	}
+	p := &progress{offset: offset, piece: output, runs: all, reach: len(output)}
 	for !p.known || p.done < len(output) {
 		err := w.outage.Persist(func() error {
 			err := w.attempt(func(ctx context.Context) error { return w.advance(ctx, p) })
@@ -67,12 +84,7 @@ func (w *writer) Publish(offset int64, output []byte) error {
 		}
 	}
 	for _, r := range p.refusals {
-		start := int(r.start - offset)
-		runs, err := runsIn(output, start, rowEnd(output, start))
-		if err != nil {
-			return err
-		}
-		w.env.Reject(runs[0].reject(r.cause))
+		w.env.Reject(all.take(int(r.start-offset), 0)[0].reject(r.cause))
 	}
 	return nil
 }
@@ -84,7 +96,7 @@ func (w *writer) locate(ctx context.Context, p *progress) error {
 	}
 	// A wrong name in the job shows at the first commit, and not only once there is output.
 	if len(p.piece) == 0 && !w.Found {
-		if _, err := w.table.positions(w.header); err != nil {
+		if _, err := w.table.positions(run{header: w.header}); err != nil {
 			return err
 		}
 	}
@@ -116,28 +128,23 @@ func (w *writer) advance(ctx context.Context, p *progress) error {
 	if p.done == len(p.piece) {
 		return nil
 	}
-	end := rowEnd(p.piece, min(p.done+p.reach, len(p.piece)-1))
-	runs, err := runsIn(p.piece, p.done, end)
-	if err != nil {
-		return connector.Pause(err)
-	}
-	err = w.transact(ctx, p, end, func() error { return w.write(ctx, runs) })
-	var fault refused
-	switch blamed := errors.As(err, &fault); {
+	taken := p.next()
+	end, length := taken.end(), taken.end()-p.done
+	err := w.transact(ctx, p, end, func() error { return w.write(ctx, taken) })
+	switch fault, blamed := errors.AsType[refused](err); {
 	case err == nil:
-		p.reach = min(2*p.reach+1, len(p.piece))
-	case !blamed && !tookTooLong(err):
-	case end > rowEnd(p.piece, p.done):
-		if p.reach /= 2; blamed {
-			return nil
-		}
-	case blamed:
-		if p.failures++; p.failures < w.tries {
-			return nil
-		}
+		p.reach = max(p.reach, 2*length)
+	case tookTooLong(err):
+		p.reach, p.suspect = length/2, 0
+	case !blamed:
+	case !taken.isOneRow():
+		p.reach, p.suspect, p.likely, err = length/2, end, fault.likely, nil
+	case p.failures+1 < w.tries:
+		p.suspect, p.failures, err = end, p.failures+1, nil
+	default:
 		r := refusal{p.offset + int64(p.done), fault.cause()}
 		if err = w.transact(ctx, p, end, func() error { return w.refuse(ctx, r) }); err == nil {
-			p.refusals, p.reach = append(p.refusals, r), 0
+			p.refusals, p.suspect = append(p.refusals, r), 0
 		}
 	}
 	if errors.Is(err, errOvertaken) {
@@ -149,7 +156,7 @@ func (w *writer) advance(ctx context.Context, p *progress) error {
 
 // transact moves the marker to an end, together with what finish does.
 func (w *writer) transact(ctx context.Context, p *progress, end int, finish func() error) error {
-	err := w.claim(ctx, p.offset+int64(p.done), p.offset+int64(end), w.forgotten)
+	err := w.claim(ctx, p.offset+int64(p.done), p.offset+int64(end), w.forgotten, end == len(p.piece))
 	if err == nil {
 		err = finish()
 	}

@@ -25,6 +25,8 @@ const (
 	demoRoundTrip = 80 * time.Millisecond
 	// demoSample is how many results each figure of latency is taken from.
 	demoSample = 3 * demoRate
+	// demoSettling is how long the planner is waited for, where the story does not depend on it.
+	demoSettling = 12 * time.Second
 	// demoPatience bounds each step, on a host that is far too busy.
 	demoPatience = time.Minute
 )
@@ -55,7 +57,9 @@ type demo struct {
 	guide   startedAgent
 	cluster *client.Client
 	screen  *demoScreen
-	result  demoResult
+	// heard is the index of the last event that was told of.
+	heard  uint64
+	result demoResult
 }
 
 // demoResult is what `demo --json` prints.
@@ -80,7 +84,7 @@ func (c *cli) demo() *cobra.Command {
 			d.out = c.stderr.out
 		}
 		local := &devCluster{size: 2 * len(demoDomains), rtt: demoRoundTrip.String(), console: c.stderr, quiet: true}
-		d.step("Starting %d agents on this host, in %s, with %v of round trip between domains.",
+		d.step("Starting %d agents on this host, in three domains (%s) that are %v apart.",
 			local.size, strings.Join(demoDomains, ", "), demoRoundTrip)
 		return local.host(cmd.Context(), demoDomains, func(ctx context.Context, report devReport) (err error) {
 			if d.screen, err = newDemoScreen(); err != nil {
@@ -133,8 +137,7 @@ func (d *demo) tell(ctx context.Context, report devReport) (err error) {
 }
 
 func (d *demo) runBlindly(ctx context.Context) (err error) {
-	d.step("Running a job that counts %s clicks a second by page. They arrive in %s, and the counts are wanted there.",
-		humanize.Comma(demoRate), demoDomains[0])
+	d.step("Running a job that counts %s clicks a second by page, from and for %s.", humanize.Comma(demoRate), demoDomains[0])
 	d.say("At first its tasks are dealt out to the nodes in turn (policy: round-robin).")
 	if err := d.submit(ctx, "round-robin"); err != nil {
 		return err
@@ -144,32 +147,50 @@ func (d *demo) runBlindly(ctx context.Context) (err error) {
 }
 
 func (d *demo) shortenPath(ctx context.Context) error {
-	d.step("Handing the running job to the planner (policy: auto), which goes by measured round trips.")
+	d.step("Letting the planner shorten the running job's critical path (policy: auto).")
 	if err := d.submit(ctx, "auto"); err != nil {
 		return err
 	}
-	var heard uint64
 	err := d.await(ctx, "the planner is measuring the job", func() (bool, error) {
-		// The status comes first, so that the events include the move that it shows.
-		status, err := d.cluster.Status(ctx, demoName)
-		if err != nil {
-			return false, err
-		}
-		events, err := d.cluster.Events(ctx, demoName, heard)
-		for _, e := range events {
-			if heard = e.Index; e.Kind == "moved" && e.Text != "update" {
-				d.result.Moves = append(d.result.Moves, e.Text)
-				d.say("The planner: %s", e.Text)
-				d.say("It moved %s.", costOf(e))
-			}
-		}
-		away := func(t client.Task) bool { return d.node(t.Node).Domain != demoDomains[0] }
-		return status.Move == nil && !slices.ContainsFunc(status.Tasks, away), err
+		_, err := d.followPlanner(ctx)
+		return len(d.result.Moves) > 0, err
 	})
 	if err == nil {
-		d.result.After, err = d.measure(ctx)
+		d.result.After, err = d.settle(ctx)
 	}
 	return err
+}
+
+// followPlanner tells of the planner's new moves, and reports whether they have brought every task to the home domain.
+func (d *demo) followPlanner(ctx context.Context) (home bool, err error) {
+	// The status comes first, so that the events include the move that it shows.
+	status, err := d.cluster.Status(ctx, demoName)
+	if err != nil {
+		return false, err
+	}
+	events, err := d.cluster.Events(ctx, demoName, d.heard)
+	for _, e := range events {
+		if d.heard = e.Index; e.Kind == "moved" && e.Text != "update" {
+			d.result.Moves = append(d.result.Moves, e.Text)
+			d.say("The planner: %s", strings.NewReplacer(": p99", ",\n         as p99", "; ", ";\n         ").Replace(e.Text))
+			d.say("It moved %s, and replayed nothing.", costOf(e))
+		}
+	}
+	away := func(t client.Task) bool { return d.node(t.Node).Domain != demoDomains[0] }
+	return status.Move == nil && !slices.ContainsFunc(status.Tasks, away), err
+}
+
+// settle gives the planner a while to finish, and measures whatever it has come to.
+func (d *demo) settle(ctx context.Context) (client.Latency, error) {
+	began := time.Now()
+	err := d.await(ctx, "the planner is measuring the job", func() (bool, error) {
+		home, err := d.followPlanner(ctx)
+		return home || time.Since(began) > demoSettling, err
+	})
+	if err != nil {
+		return client.Latency{}, err
+	}
+	return d.measure(ctx)
 }
 
 func (d *demo) killNode(ctx context.Context) error {
@@ -191,7 +212,7 @@ func (d *demo) killNode(ctx context.Context) error {
 	attempt := status.Attempt
 	err = d.await(ctx, "waiting for the job to recover", func() (bool, error) {
 		status, err = d.cluster.Status(ctx, demoName)
-		return status.Attempt > attempt && d.screen.sampled() >= demoSample, err
+		return status.Attempt > attempt && d.screen.sampled() >= demoRate, err
 	})
 	if err != nil {
 		return err
@@ -199,8 +220,9 @@ func (d *demo) killNode(ctx context.Context) error {
 	_, pause := d.screen.figures()
 	d.result.PauseMS = pause.Seconds() * 1000
 	d.say("A standby copy of the counts took over. No new result came for %v.", briefMillis(d.result.PauseMS))
-	d.say("Tasks: %s", d.placement(status))
-	return nil
+	d.say("Path: %s", d.placement(status))
+	_, err = d.settle(ctx)
+	return err
 }
 
 func (d *demo) checkCounts(ctx context.Context) error {
@@ -246,7 +268,7 @@ func (d *demo) measure(ctx context.Context) (client.Latency, error) {
 	latency, _ := d.screen.figures()
 	status, err := d.cluster.Status(ctx, demoName)
 	if err == nil {
-		d.say("Tasks: %s", d.placement(status))
+		d.say("Path: %s", d.placement(status))
 		d.say("Latency from click to count, over %s clicks: p50 %v, p99 %v.",
 			humanize.Comma(int64(latency.Samples)), briefMillis(latency.P50), briefMillis(latency.P99))
 	}

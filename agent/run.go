@@ -25,8 +25,19 @@ type RunOptions struct {
 	Reject  func(engine.Reject)
 	// Progress, if set, is shown each vertex's counts a few times a second.
 	Progress func(map[string]cluster.Flow)
+	// Waiting, if set, is told as often why the job waits for another system, or nothing if it does not.
+	Waiting func(cause string)
 	// Interrupt is closed to end the job early: as if its input had ended or, with DataDir, to be resumed.
 	Interrupt <-chan struct{}
+}
+
+func (o *RunOptions) report(flows map[string]cluster.Flow, waiting string) {
+	if o.Progress != nil {
+		o.Progress(flows)
+	}
+	if o.Waiting != nil {
+		o.Waiting(waiting)
+	}
 }
 
 // RunResult is how a job that ran in this process ended.
@@ -97,9 +108,11 @@ func runInMemory(
 			o.Interrupt, result.Interrupted = nil, true
 			run.EndInput()
 		case <-ticker.C:
-			if o.Progress != nil {
-				o.Progress(run.Status().Flows)
+			status, cause := run.Status(), ""
+			if status.Waiting != nil {
+				cause = status.Waiting.Error()
 			}
+			o.report(status.Flows, cause)
 		}
 	}
 }

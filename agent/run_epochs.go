@@ -94,9 +94,8 @@ func awaitRest(ctx context.Context, o RunOptions, log *fileLog, lead *leader.Lea
 				return err
 			}
 		case <-ticker.C:
-			if o.Progress != nil {
-				o.Progress(lead.Progress(j.Name).Flows)
-			}
+			progress := lead.Progress(j.Name)
+			o.report(progress.Flows, progress.Waiting)
 		}
 	}
 }

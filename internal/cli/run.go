@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -44,6 +45,14 @@ func (c *cli) run() *cobra.Command {
 			Job: file.job, DataDir: dataDir, Secrets: secrets,
 			Stdin: c.stdin, Interrupt: c.interrupts(ctx, abort), Reject: c.showReject,
 			Stdout: runOutput{c.stdout, c.stderr, c.stderr.terminal && isTerminal(c.stdout), abort},
+		}
+		// A cause may differ at each try, if only by a port, so an outage is told again only now and then.
+		var told time.Time
+		options.Waiting = func(cause string) {
+			if cause != "" && time.Since(told) > time.Minute {
+				told = time.Now()
+				c.stderr.say("waiting: %s", cause)
+			}
 		}
 		if c.stderr.terminal {
 			options.Progress = func(flows map[string]cluster.Flow) { c.stderr.progress(describeFlows(file.job, flows)) }

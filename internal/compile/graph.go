@@ -21,7 +21,7 @@ func (c *compilation) graph() *engine.Graph {
 	}
 	for _, v := range c.vertices {
 		built := v.built
-		built.Demand, built.In = c.demand(v), v.in
+		built.Demand, built.In, built.IdleAfter = c.demand(v), v.in, c.idleAfter(v)
 		for i, in := range v.inputs {
 			edge := &built.Edges[i]
 			edge.Route, edge.Key = v.route(in, keys[v])
@@ -29,7 +29,7 @@ func (c *compilation) graph() *engine.Graph {
 			built.Feeds = append(built.Feeds,
 				cluster.Feed{Shuffled: edge.Route == engine.ByKey, Single: edge.Route == engine.Forward, Rejects: edge.Rejects})
 		}
-		if v.paired() {
+		if built.Paired = v.paired(); built.Paired {
 			c.routePair(v, built.Edges)
 		}
 		built.Follows = len(built.Edges) == 1 && built.Edges[0].Route != engine.ByKey
@@ -55,6 +55,7 @@ func (c *compilation) demand(v *vertex) cluster.Demand {
 		if source.Serial && v.Parallelism == (job.Parallelism{}) {
 			d.Max = 1
 		}
+		d.Each, d.Immovable = source.Each, source.Each != nil
 		if source.Caveat != "" {
 			c.warnings.Note(v.Path(), source.Caveat, "")
 		}
@@ -86,6 +87,9 @@ func (v *vertex) keyed() bool { return v.built.Operator != nil && v.built.Operat
 
 // needsOrder reports whether the order of the vertex's input matters, to it or to what it hands tuples on to.
 func (v *vertex) needsOrder() bool {
+	if v.built.Sink != nil {
+		return v.built.Sink.Ordered
+	}
 	return v.built.Operator != nil && (v.built.Operator.Ordered || v.ordered && !v.keyed())
 }
 

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/engine"
@@ -39,7 +40,7 @@ func (v *vertex) needsFrom(from *vertex) tuple.Needs {
 	needs := tuple.Needs{}
 	for i, in := range v.inputs {
 		if in == (input{from: from}) {
-			needs = needs.With(v.pair.needs[i].Names()...)
+			maps.Copy(needs, v.pair.needs[i])
 		}
 	}
 	return needs

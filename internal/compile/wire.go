@@ -19,6 +19,8 @@ func (c *compilation) wire() {
 			c.problems.Note(v.Path()+".inputs", "a source has no inputs", "remove the key")
 		case v.Role != job.Source && len(v.Inputs) == 0:
 			c.problems.Note(v.Path()+".inputs", "the vertex has no inputs", "name the vertices that it reads: inputs: [NAME]")
+		case v.Role == job.Source && v.Type == "file" && v.Keys.Get("each") != nil && v.Parallelism != (job.Parallelism{}):
+			c.problems.Note(v.Path()+".parallelism", "with each, the source has one task on every labelled node", "remove the key")
 		default:
 			c.problems.Add(v.Path(), v.checkPair())
 			for i := range v.Inputs {

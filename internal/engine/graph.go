@@ -3,6 +3,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/operator"
@@ -23,7 +25,11 @@ type Vertex struct {
 	cluster.Demand
 	Edges []Edge
 	// In is the one stream that an operator or a sink sees. An operator.Pair sees each edge's own columns instead.
-	In       tuple.Stream
+	In tuple.Stream
+	// IdleAfter is set on an endless source whose tuples get their time only from a later operator.
+	IdleAfter time.Duration
+	// Paired is set if the vertex's tasks are of type operator.Pair.
+	Paired   bool
 	Source   *connector.SourcePlan
 	Operator *operator.Plan
 	Sink     *connector.SinkPlan

@@ -73,7 +73,7 @@ func (x *intake) read(began time.Time) (next time.Time) {
 		m := x.queue[x.next]
 		x.next++
 		x.handle(m)
-		if x.countMisses(); time.Since(began) >= turn {
+		if x.countMisses(); time.Since(began) >= turn || x.loop.owner.Stepwise {
 			break
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/operator"
@@ -17,6 +18,8 @@ type outlet struct {
 
 	combiner operator.Combiner
 	prompt   bool
+	// heldSince is when a prompt combiner began to keep rows past the end of a turn, or 0.
+	heldSince time.Duration
 	// A combiner must not merge a row that its operator would find late, so it is bypassed until each receiver
 	// has answered the last resume with its watermark. floor is the highest watermark known, here or there.
 	resumes   int64
@@ -169,7 +172,7 @@ func (o *outlet) setIdle(idle bool) {
 }
 
 func (o *outlet) flush(all bool) {
-	if o.combining && (all || o.prompt) {
+	if o.combining && (all || o.prompt && !o.mayHold()) {
 		o.combiner.Flush()
 	}
 	o.rejects.emit()

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -114,5 +116,5 @@ func sameShards(a, b cluster.Layout, task int) bool {
 			return false
 		}
 	}
-	return a.State == b.State
+	return a.State == b.State && slices.Equal(a.Homes, b.Homes)
 }

@@ -61,18 +61,24 @@ func (j *Join) Needs(later tuple.Needs) (needs [2]tuple.Needs, err error) {
 	if _, err := j.check(); err != nil {
 		return needs, err
 	}
-	keys := j.keys(!j.Latest && j.Within == nil)
-	left := later.With(keys[pairing.Left]...)
-	right := later.Without(tuple.Origin, tuple.Line).With(keys[pairing.Right]...).With(tuple.EventTime)
+	for side, key := range j.keys(false) {
+		needs[side] = tuple.Needs{}.With(key...).WithOptional(later.Names()...)
+		if !j.Latest {
+			needs[side] = needs[side].With(tuple.EventTime, tuple.Origin, tuple.Line)
+		}
+		if !j.Latest && j.Within == nil {
+			needs[side] = needs[side].WithOptional(windowStart, windowEnd)
+		}
+	}
 	for name := range later {
-		if bare, prefixed := strings.CutPrefix(name, j.prefix()); prefixed {
-			right[bare] = true
+		if bare, prefixed := strings.CutPrefix(name, j.prefix()); prefixed && bare != "" {
+			needs[pairing.Right] = needs[pairing.Right].WithOptional(bare)
 		}
 	}
 	if j.Latest {
-		return [2]tuple.Needs{left, right.With(deletedField)}, nil
+		needs[pairing.Right] = needs[pairing.Right].With(tuple.EventTime).WithOptional(deletedField)
 	}
-	return [2]tuple.Needs{left.With(tuple.EventTime, tuple.Origin, tuple.Line), right.With(tuple.Origin, tuple.Line)}, nil
+	return needs, nil
 }
 
 // Bind implements PairConfig.

@@ -42,7 +42,7 @@ func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, er
 	case compressed(c.Path):
 		return nil, &job.KeyError{Key: "path", Cause: "the file sink does not compress", Fix: "drop the extension"}
 	}
-	if err := checkPlace(use, c.Shared); err != nil {
+	if err := checkPlace(use, c.Shared, ""); err != nil {
 		return nil, err
 	}
 	if err := c.Check(in); err != nil {

@@ -21,19 +21,20 @@ import (
 type Source struct {
 	Path string `key:"path" doc:"A file or a glob; .gz and .zst are decompressed." required:"true"`
 	format.Input
-	Follow bool `key:"follow" doc:"Keeps reading as files grow, appear and are rotated."`
-	Shared bool `key:"shared" doc:"Says that every host sees the same files at this path."`
+	Follow bool                `key:"follow" doc:"Keeps reading as files grow, appear and are rotated."`
+	Shared bool                `key:"shared" doc:"Says that every host sees the same files at this path."`
+	Each   job.Mapping[string] `key:"each" doc:"Reads on every node that has these labels, and adds _node, _domain and _path."`
 
 	// blockSize is the size of a large file's splits; 0 is the default.
 	blockSize int64
 }
 
-func checkPlace(use connector.Use, shared bool) error {
+func checkPlace(use connector.Use, shared bool, otherwise string) error {
 	if use.Setting != connector.Cluster || use.Pinned || shared {
 		return nil
 	}
 	return &job.KeyError{Key: "path", Cause: "in a cluster, a file is on some host",
-		Fix: "name it with node, or set shared: true if every host sees the same file there"}
+		Fix: "name it with node, or set shared: true if every host sees the same file there" + otherwise}
 }
 
 func compressed(path string) bool {
@@ -42,7 +43,10 @@ func compressed(path string) bool {
 
 // Bind implements connector.SourceConfig.
 func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
-	if err := checkPlace(use, c.Shared); err != nil {
+	if c.Each != nil {
+		return c.bindEach(use)
+	}
+	if err := checkPlace(use, c.Shared, "; to read every host's own, write each: {LABEL: VALUE}"); err != nil {
 		return nil, err
 	}
 	if _, err := filepath.Match(c.Path, ""); err != nil {

@@ -26,6 +26,9 @@ type Interval struct {
 	period int64
 	// reached is the watermark that the task has acted on, in whole steps.
 	reached int64
+	// near has a place for each shard, and batches counts those so far.
+	near    []neighbours
+	batches uint64
 	// restamped is the batch at hand, with times.
 	restamped tuple.Batch
 	times     tuple.Column
@@ -33,7 +36,10 @@ type Interval struct {
 
 // OpenInterval opens a task of a join within a time.
 func (d *Definition) OpenInterval(env Env) *Interval {
-	return &Interval{joining: d.joining(env), period: max(d.Within, shortestPeriod), reached: tuple.StartOfTime}
+	return &Interval{
+		joining: d.joining(env), period: max(d.Within, shortestPeriod), reached: tuple.StartOfTime,
+		near: make([]neighbours, len(env.Shards)),
+	}
 }
 
 // Process takes a batch of either input.
@@ -42,26 +48,56 @@ func (j *Interval) Process(b *tuple.Batch) {
 	if j.keys.Fill(b, side.Key); side.Time >= 0 && !side.Timed {
 		b = j.restamp(b, side.Time)
 	}
+	j.batches++
 	j.out.begin(j.side, b)
 	for row, hash := range j.keys.Hashes {
-		shard := j.env.Shards[j.shardIndex(row)]
-		var at int64
-		if side.Time >= 0 {
-			if at = int64(b.Columns[side.Time].Words[row]); at < shard.Watermark {
-				j.env.Reject(format.RejectOf(side.Schema, b, row,
-					"late: the watermark has passed it, so its partners may be gone; raise the source's time.max_delay"))
-				continue
-			}
-			at = min(max(at, -window.Horizon), window.Horizon)
-		}
-		if Keyless(b, side.Key, row) {
+		shard, at := j.env.Shards[j.shardIndex(row)], side.timeOf(b, row)
+		switch {
+		case side.Time >= 0 && at < shard.Watermark:
+			j.env.Reject(format.RejectOf(side.Schema, b, row,
+				"late: the watermark has passed it, so its partners may be gone; raise the source's time.max_delay"))
+		case Keyless(b, side.Key, row):
 			j.missKeyless(row)
-			continue
+		default:
+			near := j.around(row, at)
+			if near.own == nil {
+				near.own = shard.Table(headsOf(j.side, near.period))
+			}
+			j.stored = side.appendRow(j.stored[:0], b, row, at, j.pair(shard, near, row, at))
+			j.add(shard, j.side, near.own, hash, j.keys.Key(row), j.stored)
 		}
-		j.stored = side.appendRow(j.stored[:0], b, row, at, j.pair(shard, row, at))
-		j.add(shard, j.side, window.Floor(at, j.period), hash, j.keys.Key(row), j.stored)
 	}
 	j.out.flush()
+}
+
+func (s *Side) timeOf(b *tuple.Batch, row int) int64 {
+	if s.Time < 0 {
+		return 0
+	}
+	return min(max(int64(b.Columns[s.Time].Words[row]), -window.Horizon), window.Horizon)
+}
+
+// neighbours is the tables of one shard that a row of a period is stored in and looks into. Any may be nil.
+// The next row nearly always has the same, so they are kept for the rest of the batch.
+type neighbours struct {
+	batch  uint64
+	period int64
+	own    *state.Table
+	others [3]*state.Table
+}
+
+func (j *Interval) around(row int, at int64) *neighbours {
+	i := j.shardIndex(row)
+	near := &j.near[i]
+	if near.batch != j.batches || at < near.period || at >= near.period+j.period {
+		shard := j.env.Shards[i]
+		near.batch, near.period = j.batches, window.Floor(at, j.period)
+		near.own = shard.Lookup(headsOf(j.side, near.period))
+		for step := range near.others {
+			near.others[step] = shard.Lookup(headsOf(1-j.side, near.period+int64(step-1)*j.period))
+		}
+	}
+	return near
 }
 
 // restamp keeps times of arrival from being late, as they could be after a move between hosts whose clocks differ.
@@ -84,11 +120,10 @@ func (j *Interval) missKeyless(row int) {
 }
 
 // pair emits a row with each partner that is stored, and reports whether it had any.
-func (j *Interval) pair(shard *state.Shard, row int, at int64) (paired bool) {
+func (j *Interval) pair(shard *state.Shard, near *neighbours, row int, at int64) (paired bool) {
 	hash, key, other := j.keys.Hashes[row], j.keys.Key(row), 1-j.side
-	for period := window.Floor(at-j.Within, j.period); period <= at+j.Within; period += j.period {
-		heads := shard.Lookup(headsOf(other, period))
-		if heads == nil {
+	for _, heads := range near.others {
+		if heads == nil || heads.ID.Time > at+j.Within || heads.ID.Time+j.period <= at-j.Within {
 			continue
 		}
 		head := heads.Get(hash, key)
@@ -96,7 +131,7 @@ func (j *Interval) pair(shard *state.Shard, row int, at int64) (paired bool) {
 			continue
 		}
 		for page := range sealedPages(head) {
-			sealed := shard.Lookup(sealedOf(other, period))
+			sealed := shard.Lookup(sealedOf(other, heads.ID.Time))
 			pageHash, pageKey := j.keyOf(key, page)
 			paired = j.pairPage(sealed, pageHash, pageKey, sealed.Get(pageHash, pageKey), row, at) || paired
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -94,6 +95,9 @@ func (l *Latest) remember(b *tuple.Batch) {
 func (l *Latest) look(b *tuple.Batch) {
 	l.out.begin(Left, b)
 	for row, hash := range l.keys.Hashes {
+		if row%warmRows == 0 && l.tables[l.shardIndex(row)].Len() > cachedRows {
+			l.warm(row)
+		}
 		if found := l.tables[l.shardIndex(row)].Get(hash, l.keys.Key(row)); found != nil {
 			l.out.add(row, found[8:])
 		} else if l.misses++; l.Outer {
@@ -101,6 +105,23 @@ func (l *Latest) look(b *tuple.Batch) {
 		}
 	}
 	l.out.flush()
+}
+
+// Tables of more than cachedRows do not stay in the processor's cache, and are fetched from for warmRows at a time.
+const cachedRows, warmRows = 512, 64
+
+// warm lets the next lookups wait for memory once, and not each in turn.
+func (l *Latest) warm(from int) {
+	var guesses [warmRows]uint32
+	hashes := l.keys.Hashes[from:min(from+warmRows, len(l.keys.Hashes))]
+	for i, hash := range hashes {
+		guesses[i] = l.tables[l.shardIndex(from+i)].Guess(hash)
+	}
+	var touched byte
+	for i := range hashes {
+		touched += l.tables[l.shardIndex(from+i)].Touch(guesses[i], len(l.stored))
+	}
+	runtime.KeepAlive(touched)
 }
 
 // postpone stores each shard's part of a batch as one entry.

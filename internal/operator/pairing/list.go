@@ -53,8 +53,7 @@ func (l *lists) keyOf(key []byte, page uint32) (uint64, []byte) {
 	return tuple.Hash(l.pageKey), l.pageKey
 }
 
-func (l *lists) add(shard *state.Shard, side int, period int64, hash uint64, key, row []byte) {
-	heads := shard.Table(headsOf(side, period))
+func (l *lists) add(shard *state.Shard, side int, heads *state.Table, hash uint64, key, row []byte) {
 	head, created := heads.Update(hash, key, pageHeader+len(row))
 	end := pageEnd(head)
 	switch {
@@ -65,7 +64,7 @@ func (l *lists) add(shard *state.Shard, side int, period int64, hash uint64, key
 		head, _ = heads.Update(hash, key, min(2*(end+len(row)), pageBytes))
 	default:
 		sealedHash, sealedKey := l.keyOf(key, sealedPages(head))
-		shard.Table(sealedOf(side, period)).Put(sealedHash, sealedKey, head[:end])
+		shard.Table(sealedOf(side, heads.ID.Time)).Put(sealedHash, sealedKey, head[:end])
 		le.PutUint32(head[4:], sealedPages(head)+1)
 		end = pageHeader
 	}

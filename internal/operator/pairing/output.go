@@ -45,11 +45,11 @@ func (o *output) add(row int, stored []byte) {
 	o.rows, o.size = append(o.rows, int32(row)), o.size+len(stored)
 	columns := o.decoded[1-o.own].Columns
 	for i := range columns {
-		var v tuple.Value
-		if stored != nil {
-			v, stored = tuple.ReadValue(stored)
+		if stored == nil {
+			columns[i].AppendWord(tuple.Null, 0)
+		} else {
+			stored = columns[i].AppendStored(stored)
 		}
-		columns[i].Append(v)
 	}
 	if len(o.rows) >= tuple.BatchRows || o.size >= tuple.BatchBytes {
 		o.flush()

@@ -97,7 +97,7 @@ func Keyless(b *tuple.Batch, key []int, row int) bool {
 // appendCarried adds a row's carried columns to dst, in the form that output reads.
 func (s *Side) appendCarried(dst []byte, b *tuple.Batch, row int) []byte {
 	for i := range s.Carried {
-		dst = tuple.AppendValue(dst, b.Columns[i].Value(row))
+		dst = b.Columns[i].Store(dst, row)
 	}
 	return dst
 }

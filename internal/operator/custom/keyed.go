@@ -76,7 +76,12 @@ func (c *keyedConfig[In, State, Out]) Bind(in tuple.Stream, later tuple.Needs) (
 			task: t, code: t.code.(api.Keyed[In, State, Out]), codec: c.codec, keyColumns: key,
 			zero: c.codec.Append(nil, new(State)),
 		}
-		k.now, k.watermark, k.latest = c.now, tuple.StartOfTime, tuple.StartOfTime
+		k.now, k.watermark, k.latest = c.now, tuple.EndOfTime, tuple.StartOfTime
+		for _, shard := range t.env.Shards {
+			if shard != nil {
+				k.watermark = min(k.watermark, shard.Watermark)
+			}
+		}
 		k.timed, _ = t.code.(api.Timed[State, Out])
 		for clock := range k.agendas {
 			k.agendas[clock] = newAgenda(t.env.Shards, states.Part+1+2*uint16(clock))

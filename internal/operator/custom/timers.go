@@ -73,7 +73,7 @@ func (k *keyed[In, State, Out]) Advance(watermark int64) {
 
 // Poll implements operator.Poller.
 func (k *keyed[In, State, Out]) Poll() time.Time {
-	if k.timed == nil {
+	if k.timed == nil || k.watermark == tuple.EndOfTime {
 		return time.Time{}
 	}
 	now := k.now()

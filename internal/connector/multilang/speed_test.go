@@ -1,0 +1,56 @@
+package multilang
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+func cpuOf(who int) time.Duration {
+	var usage syscall.Rusage
+	must(0, syscall.Getrusage(who, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// BenchmarkBolt runs a bolt that only echoes, under a task and then alone, reading a file with its output discarded.
+// The subprocess is the limit if the task comes close to its speed alone, on less processor time than it takes.
+func BenchmarkBolt(b *testing.B) {
+	o, batch, tuples := &Operator{Program: program(b, "echo")}, upTo(tuple.BatchRows), 0
+	r := open(b, o, numbers)
+	r.env.Emit = func(out *tuple.Batch) { tuples += out.Len }
+	agent, subprocess, began := cpuOf(syscall.RUSAGE_SELF), cpuOf(syscall.RUSAGE_CHILDREN), time.Now()
+	for b.Loop() {
+		r.Process(batch)
+	}
+	r.Drain()
+	took := time.Since(began)
+	r.Close()
+	agent, subprocess = cpuOf(syscall.RUSAGE_SELF)-agent, cpuOf(syscall.RUSAGE_CHILDREN)-subprocess
+
+	input, path := bytes.NewBufferString("{}"+terminator), filepath.Join(b.TempDir(), "input")
+	for i := range tuples {
+		fmt.Fprintf(input, `{"id":"%d%s[%d]}%s`, i, r.head, i%tuple.BatchRows, terminator)
+	}
+	must(0, os.WriteFile(path, input.Bytes(), 0o600))
+	alone, file := must(o.command("")), must(os.Open(path))
+	defer file.Close()
+	alone.Stdin, began = file, time.Now()
+	output := must(alone.StdoutPipe())
+	must(0, alone.Start())
+	// Reading in gulps spares the bolt the cost of waking its reader.
+	for piece, err := make([]byte, pipeBytes), error(nil); err != io.EOF; time.Sleep(100 * time.Microsecond) {
+		_, err = output.Read(piece)
+	}
+	_ = alone.Wait()
+	b.ReportMetric(float64(tuples)/took.Seconds(), "tuples/s")
+	b.ReportMetric(time.Since(began).Seconds()/took.Seconds(), "of-bolt-alone")
+	b.ReportMetric(float64(agent)/float64(tuples), "agent-cpu-ns/tuple")
+	b.ReportMetric(float64(subprocess)/float64(tuples), "bolt-cpu-ns/tuple")
+}

@@ -1,0 +1,75 @@
+package multilang
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/connector/conformance"
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+func queueOf(t *testing.T, role string) conformance.Input {
+	source, count := &Source{Program: program(t, role)}, filepath.Join(t.TempDir(), "count")
+	source.Env = append(source.Env, job.Entry[string]{Key: "COUNT", Value: count})
+	source.State = new(role == "resuming")
+	return conformance.Input{Config: source, Host: connector.Host{AllowExec: true}, Repeats: role == "spout", Send: func(_, to int64) {
+		must(0, os.WriteFile(count+".new", strconv.AppendInt(nil, to, 10), 0o600))
+		must(0, os.Rename(count+".new", count))
+	}}
+}
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	for _, role := range []string{"spout", "resuming"} {
+		t.Run(role, func(t *testing.T) {
+			t.Parallel()
+			conformance.Source(t, func(t *testing.T) conformance.Input { return queueOf(t, role) })
+		})
+	}
+}
+
+func openSpout(t *testing.T, config connector.SourceConfig, emitted *int) connector.Source {
+	return must(must(config.Bind(connector.Use{})).Open(connector.SourceEnv{
+		Context: t.Context(), Host: connector.Host{AllowExec: true}, Shards: []*state.Shard{state.NewShard()}, Epochs: true,
+		Emit: func(b *tuple.Batch) { *emitted += b.Len }, Wake: func() {}, Waiting: func(error) {},
+	}))
+}
+
+func TestOnlyWhatHasCommittedIsAckedUnderItsOwnID(t *testing.T) {
+	t.Parallel()
+	in, emitted := queueOf(t, "spout"), 0
+	s := openSpout(t, in.Config, &emitted).(*source)
+	for epoch := range 2 {
+		for in.Send(0, int64(2*epoch+2)); emitted < 2*epoch+2; time.Sleep(time.Millisecond) {
+			must(s.Read(100))
+		}
+		s.Sealed(uint64(epoch + 1))
+	}
+	s.Committed(1)
+	acked := func() []string { return recorded(in.Config.(*Source).Program) }
+	for deadline := time.Now().Add(time.Minute); len(acked()) < 2 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	if s.Close(); !slices.Equal(acked(), []string{`0`, `"1"`}) {
+		t.Errorf("it was acked %q", acked())
+	}
+}
+
+func TestASpoutThatKeepsFailingPausesTheJob(t *testing.T) {
+	t.Parallel()
+	s := openSpout(t, &Source{Program: program(t, "stillborn")}, new(int))
+	defer s.Close()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if _, err := s.Read(1); err != nil {
+			return
+		}
+	}
+	t.Error("it goes on")
+}

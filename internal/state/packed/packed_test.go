@@ -1,0 +1,83 @@
+package packed
+
+import (
+	"math"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+func repack[To, From any](t *testing.T, from From) (to To, stored []byte, err error) {
+	writer, writerErr := For[From]()
+	reader, readerErr := For[To]()
+	if writerErr != nil || readerErr != nil {
+		t.Fatal(writerErr, readerErr)
+	}
+	stored = writer.Append(nil, &from)
+	err = reader.Read(stored, &to)
+	return to, stored, err
+}
+
+type point struct{ X, Y int8 }
+
+type everything struct {
+	Int    int
+	Uint   uint64
+	Float  float32
+	Text   string
+	Bytes  []byte
+	At     time.Time
+	Span   time.Duration
+	List   []point
+	Array  [2]bool
+	Map    map[string][]string
+	Maybe  *point
+	hidden int16
+}
+
+func TestValuesComeBackAndAreMessagePack(t *testing.T) {
+	full := everything{math.MinInt, math.MaxUint64, 1.5, "é", []byte{0}, time.Unix(1e9, 7).UTC(), time.Hour,
+		[]point{{1, -2}, {}}, [2]bool{false, true}, map[string][]string{"a": {"b"}, "c": nil}, &point{3, 4}, -5}
+	for _, want := range []everything{full, {}} {
+		got, stored, err := repack[everything](t, want)
+		if len(got.Bytes) == 0 {
+			got.Bytes = nil
+		}
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+		var other everything
+		if err := msgpack.Unmarshal(stored, &other); err != nil || other.Uint != want.Uint || !other.At.Equal(want.At) {
+			t.Errorf("another library read %+v, %v", other, err)
+		}
+	}
+}
+
+func TestFieldsMayBeAddedRemovedAndReorderedButNotRetyped(t *testing.T) {
+	type later struct{ New, Y, X int }
+	old := struct {
+		X    int8
+		Gone []string
+		Y    int
+	}{1, []string{"a"}, 300}
+	if got, _, err := repack[later](t, old); err != nil || got != (later{0, 300, 1}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, _, err := repack[point](t, old); err == nil {
+		t.Error("300 fitted an int8")
+	}
+	if _, _, err := repack[struct{ X string }](t, old); err == nil {
+		t.Error("a number was read as text")
+	}
+}
+
+func TestWhatCannotBeStoredIsRefused(t *testing.T) {
+	type list struct{ Next *list }
+	_, cycle := For[list]()
+	_, unknown := For[map[string]any]()
+	if cycle == nil || unknown == nil {
+		t.Error(cycle, unknown)
+	}
+}

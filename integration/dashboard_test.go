@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	markup = `<img id=injected src=x onerror=alert(1)>`
+	markup        = `<img id=injected src=x onerror=alert(1)>`
+	chartedPoints = `Number(/(\d+) points/.exec(document.querySelector(".chart")?.ariaLabel)?.[1])`
 
 	// One source gives the tap something to show, and the other is a file of rejects.
 	watchedJob = `name: ${NAME}
@@ -103,6 +104,7 @@ func TestDashboardInChromium(t *testing.T) {
 	b.fill("#scale [name=tasks]", "3")
 	b.press("#scale button")
 	b.see("[data-vertex=counts]", "×3")
+	b.await(chartedPoints + " >= 4")
 	b.visit("#/nodes")
 	b.press("[data-node=n3] button")
 	b.press("dialog .primary")
@@ -111,7 +113,9 @@ func TestDashboardInChromium(t *testing.T) {
 	t.Log("following a link with a read token")
 	b.load(r.Node("n2").API + "/#/jobs/watched?token=" + r.readToken())
 	b.await(`location.hash === "#/jobs/watched"`)
-	b.await(`/of (\d+) points .* with ([3-9]|\d\d+) moves/.exec(document.querySelector(".chart")?.ariaLabel)?.[1] > 1`)
+	// The first points that arrive are the whole history.
+	b.await(`(window.first ||= ` + chartedPoints + `) >= 4`)
+	b.await(`Number(/(\d+) moves and failures/.exec(document.querySelector(".chart").ariaLabel)[1]) >= 3`)
 	b.press("[data-vertex=counts]")
 	b.see("dialog td")
 	b.await(`!document.querySelector("#move, #tap, #rejects")`)

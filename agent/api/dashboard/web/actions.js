@@ -41,12 +41,14 @@ export async function outcomeOf(job, ticket) {
 /** @param {string} job @param {string} vertex @param {string} to @param {number} [task] */
 export const migrate = (job, vertex, to, task) =>
   act(`Moving ${vertex} to ${to}`, async () =>
-    outcomeOf(job, await change("POST", path`/jobs/${job}/vertices/${vertex}/migrate`, { to, task })));
+    outcomeOf(job, await change("POST", path`/jobs/${job}/vertices/${vertex}/migrate`, { to, task })),
+  );
 
 /** @param {string} job @param {string} vertex @param {number} tasks */
 export const scale = (job, vertex, tasks) =>
   act(`Scaling ${vertex} to ${tasks}`, async () =>
-    outcomeOf(job, await change("POST", path`/jobs/${job}/vertices/${vertex}/scale`, { tasks })));
+    outcomeOf(job, await change("POST", path`/jobs/${job}/vertices/${vertex}/scale`, { tasks })),
+  );
 
 /** @param {string} job @param {string} vertex */
 export const release = (job, vertex) =>
@@ -79,7 +81,8 @@ const drain = (node) =>
       if (!state) continue;
       if (!state.drained) return `${node} was undrained meanwhile.`;
       if (state.remaining.length > 0) continue;
-      if (state.stuck.length > 0) throw new Error(`it takes no new work, but this cannot leave it: ${visible(state.stuck.join("; "))}`);
+      if (state.stuck.length > 0)
+        throw new Error(`it takes no new work, but this cannot leave it: ${visible(state.stuck.join("; "))}`);
       return `${node} is drained.`;
     }
     return "";
@@ -87,6 +90,14 @@ const drain = (node) =>
 
 /** @param {string} node */
 export const confirmDrain = (node) =>
-  openDialog(() => dialogBody(`Drain ${node}?`,
-    h("p", null, "Its tasks and copies move to the other nodes, and it stays empty until it is undrained."),
-    h("div", { class: "controls" }, button(`Drain ${node}`, () => drain(node), "primary"))));
+  openDialog(() =>
+    dialogBody(
+      `Drain ${node}?`,
+      h("p", null, "Its tasks and copies move to the other nodes, and it stays empty until it is undrained."),
+      h(
+        "div",
+        { class: "controls" },
+        button(`Drain ${node}`, () => drain(node), "primary"),
+      ),
+    ),
+  );

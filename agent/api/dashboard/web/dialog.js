@@ -16,7 +16,12 @@ export function openDialog(dialog) {
 /** @param {string} title @param {...Content} content */
 export const dialogBody = (title, ...content) => [
   // The title takes the focus, or the key that opened the dialog could go on to close it.
-  h("header", null, h("h2", { id: "dialog-title", tabIndex: -1, autofocus: true }, title), button("Close", closeDialog, "quiet")),
+  h(
+    "header",
+    null,
+    h("h2", { id: "dialog-title", tabIndex: -1, autofocus: true }, title),
+    button("Close", closeDialog, "quiet"),
+  ),
   ...content,
 ];
 

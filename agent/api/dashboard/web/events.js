@@ -19,11 +19,21 @@ export function eventText(event) {
 /** @param {LogEvent[]} events oldest first @param {boolean} withJobs */
 export function eventList(events, withJobs) {
   if (events.length === 0) return empty("Nothing has happened yet.");
-  return h("ol", { class: "events" }, events.toReversed().map((event) =>
-    h("li", null,
-      h("time", { dateTime: event.at }, time(event.at)),
-      h("span", null, badge(tones[event.kind] ?? "plain", event.kind)),
-      h("span", null, withJobs && event.job && [jobLink(event.job), " "], eventText(event)))));
+  return h(
+    "ol",
+    { class: "events" },
+    events
+      .toReversed()
+      .map((event) =>
+        h(
+          "li",
+          null,
+          h("time", { dateTime: event.at }, time(event.at)),
+          h("span", null, badge(tones[event.kind] ?? "plain", event.kind)),
+          h("span", null, withJobs && event.job && [jobLink(event.job), " "], eventText(event)),
+        ),
+      ),
+  );
 }
 
 export const eventsPage = () => [

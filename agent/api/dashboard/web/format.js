@@ -44,7 +44,10 @@ export const visible = (text) =>
 
 /** @param {unknown} error */
 export const messageOf = (error) =>
-  String(error instanceof Error ? error.message : error).split("\n").map(visible).join("\n");
+  String(error instanceof Error ? error.message : error)
+    .split("\n")
+    .map(visible)
+    .join("\n");
 
 /** @param {number[]} numbers */
 export const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);

@@ -63,7 +63,12 @@ export class LatencyPanel extends Component {
       ctx.stroke(new Path2D(`M${x1},${y1} L${x2},${y2}`));
     };
     ctx.save();
-    Object.assign(ctx, { font: `${11 * ratio}px ${this.colour("font")}`, lineWidth: ratio, textAlign: "center", textBaseline: "bottom" });
+    Object.assign(ctx, {
+      font: `${11 * ratio}px ${this.colour("font")}`,
+      lineWidth: ratio,
+      textAlign: "center",
+      textBaseline: "bottom",
+    });
     let labelled = -Infinity;
     for (const event of this.props.events.filter((e) => e.kind in marks)) {
       const [label, colour] = marks[event.kind];
@@ -101,35 +106,52 @@ export class LatencyPanel extends Component {
   componentDidMount() {
     const host = /** @type {HTMLDivElement} */ (this.host.current);
     const axis = {
-      stroke: () => this.colour("muted"), font: `11px ${this.colour("font")}`, ticks: { show: false },
+      stroke: () => this.colour("muted"),
+      font: `11px ${this.colour("font")}`,
+      ticks: { show: false },
       grid: { stroke: () => this.colour("line"), width: 1 },
     };
     // A point between two gaps has no line to show it.
-    const points = { show: false, size: 4, filter: (/** @type {uPlot} */ plot, /** @type {number} */ series) => {
-      const values = Array.from(plot.data[series]);
-      return values.flatMap((value, i) => (value && !values[i - 1] && !values[i + 1] ? [i] : []));
-    } };
-    this.plot = new uPlot({
-      width: host.clientWidth, height, ms: 1, padding: [20, 24, 0, 0], legend: { show: false },
-      cursor: { y: false, drag: { x: false, y: false } },
-      scales: {
-        x: { range: () => this.timeRange() },
-        y: { distr: 3, range: (_plot, least, most) => latencyRange([least, most, this.props.deadline]) },
+    const points = {
+      show: false,
+      size: 4,
+      filter: (/** @type {uPlot} */ plot, /** @type {number} */ series) => {
+        const values = Array.from(plot.data[series]);
+        return values.flatMap((value, i) => (value && !values[i - 1] && !values[i + 1] ? [i] : []));
       },
-      axes: [
-        { ...axis, grid: { show: false }, space: 100, size: 28, gap: 8, values: (_plot, ticks) => ticks.map(time) },
-        {
-          ...axis, size: 62, splits: (_plot, _axis, least, most) => roundTimes(least, most),
-          filter: (_plot, ticks) => ticks, values: (_plot, ticks) => ticks.map(duration),
+    };
+    this.plot = new uPlot(
+      {
+        width: host.clientWidth,
+        height,
+        ms: 1,
+        padding: [20, 24, 0, 0],
+        legend: { show: false },
+        cursor: { y: false, drag: { x: false, y: false } },
+        scales: {
+          x: { range: () => this.timeRange() },
+          y: { distr: 3, range: (_plot, least, most) => latencyRange([least, most, this.props.deadline]) },
         },
-      ],
-      series: [
-        {},
-        { stroke: () => this.colour("accent"), fill: () => `${this.colour("accent")}1c`, width: 2, points },
-        { stroke: () => this.colour("muted"), width: 1.25, points },
-      ],
-      hooks: { draw: [(plot) => this.annotate(plot)], setCursor: [(plot) => this.point(plot)] },
-    }, columns(this.props), host);
+        axes: [
+          { ...axis, grid: { show: false }, space: 100, size: 28, gap: 8, values: (_plot, ticks) => ticks.map(time) },
+          {
+            ...axis,
+            size: 62,
+            splits: (_plot, _axis, least, most) => roundTimes(least, most),
+            filter: (_plot, ticks) => ticks,
+            values: (_plot, ticks) => ticks.map(duration),
+          },
+        ],
+        series: [
+          {},
+          { stroke: () => this.colour("accent"), fill: () => `${this.colour("accent")}1c`, width: 2, points },
+          { stroke: () => this.colour("muted"), width: 1.25, points },
+        ],
+        hooks: { draw: [(plot) => this.annotate(plot)], setCursor: [(plot) => this.point(plot)] },
+      },
+      columns(this.props),
+      host,
+    );
     this.resizes.observe(host);
   }
 
@@ -144,11 +166,25 @@ export class LatencyPanel extends Component {
 
   render() {
     const choice = (/** @type {number} */ minutes) =>
-      h("button", { "aria-pressed": minutes === this.state.minutes, onClick: () => this.setState({ minutes }) }, `${minutes} min`);
+      h(
+        "button",
+        { "aria-pressed": minutes === this.state.minutes, onClick: () => this.setState({ minutes }) },
+        `${minutes} min`,
+      );
     const { points, events } = this.props;
     const label = `A chart of ${points.length} points of latency, with ${events.filter((e) => e.kind in marks).length} moves and failures`;
-    return panel("latency", "Latency",
-      [this.state.pointed || legend([["line", "p99"], ["line plain", "p50"]]), h("div", { class: "choices" }, spans.map(choice))],
-      h("div", { ref: this.host, class: "chart", role: "img", "aria-label": label }));
+    return panel(
+      "latency",
+      "Latency",
+      [
+        this.state.pointed ||
+          legend([
+            ["line", "p99"],
+            ["line plain", "p50"],
+          ]),
+        h("div", { class: "choices" }, spans.map(choice)),
+      ],
+      h("div", { ref: this.host, class: "chart", role: "img", "aria-label": label }),
+    );
   }
 }

@@ -19,22 +19,39 @@ const theme = () => localStorage.getItem("theme") ?? (prefersDark.matches ? "dar
 
 function themeButton() {
   const other = theme() === "dark" ? "light" : "dark";
-  return button(other === "dark" ? "Dark" : "Light", () => {
-    localStorage.setItem("theme", other);
-    draw();
-  }, "quiet theme");
+  return button(
+    other === "dark" ? "Dark" : "Light",
+    () => {
+      localStorage.setItem("theme", other);
+      draw();
+    },
+    "quiet theme",
+  );
 }
 
 const logo = () => h("img", { src: "web/icon.svg", alt: "", width: 26, height: 26 });
 
 const signInPage = () =>
-  h("form", { class: "panel sign-in", onSubmit: onSubmit((values) => signIn(String(values.get("token")))) },
+  h(
+    "form",
+    { class: "panel sign-in", onSubmit: onSubmit((values) => signIn(String(values.get("token")))) },
     h("h1", { class: "brand" }, logo(), "Thalweg"),
-    field("API token", h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "off" })),
+    field(
+      "API token",
+      h("input", { name: "token", type: "password", required: true, autofocus: true, autocomplete: "off" }),
+    ),
     store.refusal && h("p", { class: "callout bad", role: "alert" }, store.refusal),
     h("button", { class: "primary" }, "Sign in"),
-    h("p", null, "Make one with ", h("code", null, "thalweg token --key-file KEY --role admin"), ", or ",
-      h("code", null, "--role read"), " to look only. It is kept until this tab closes."));
+    h(
+      "p",
+      null,
+      "Make one with ",
+      h("code", null, "thalweg token --key-file KEY --role admin"),
+      ", or ",
+      h("code", null, "--role read"),
+      " to look only. It is kept until this tab closes.",
+    ),
+  );
 
 function bar() {
   const { page } = route();
@@ -42,24 +59,40 @@ function bar() {
     const target = name.toLowerCase();
     return h("a", { href: `#/${target}`, "aria-current": page === target ? "page" : undefined }, name);
   };
-  const states = { live: badge("good", "Live"), leaderless: badge("warn", "No leader"), lost: badge("bad", "Not live") };
-  return h("header", { class: "bar" },
+  const states = {
+    live: badge("good", "Live"),
+    leaderless: badge("warn", "No leader"),
+    lost: badge("bad", "Not live"),
+  };
+  return h(
+    "header",
+    { class: "bar" },
     h("span", { class: "brand" }, logo(), "Thalweg"),
     h("nav", { "aria-label": "Pages" }, ["Jobs", "Nodes", "Events"].map(link)),
     states[store.link],
-    store.session && h("small", { title: `Thalweg ${store.session.version}` }, `${store.session.role} on ${store.session.agent}`),
+    store.session &&
+      h("small", { title: `Thalweg ${store.session.version}` }, `${store.session.role} on ${store.session.agent}`),
     themeButton(),
-    button("Sign out", () => signOut(), "quiet"));
+    button("Sign out", () => signOut(), "quiet"),
+  );
 }
 
 function warning() {
   const { link, overview, session } = store;
-  if (link === "leaderless") return h("p", { class: "callout warn" }, "No leader answers. This is what one agent last knew.");
+  if (link === "leaderless")
+    return h("p", { class: "callout warn" }, "No leader answers. This is what one agent last knew.");
   if (link === "live") return null;
   const others = overview?.nodes.filter((n) => isUp(n) && n.name !== session?.agent && /^https?:/.test(n.api)) ?? [];
-  return h("p", { class: "callout bad" },
-    "This agent does not answer. ", overview && `The figures are those of ${time(overview.at)}. `,
-    others.length > 0 && ["Every agent serves the dashboard: ", others.map((n) => [h("a", { href: n.api }, n.name), " "])]);
+  return h(
+    "p",
+    { class: "callout bad" },
+    "This agent does not answer. ",
+    overview && `The figures are those of ${time(overview.at)}. `,
+    others.length > 0 && [
+      "Every agent serves the dashboard: ",
+      others.map((n) => [h("a", { href: n.api }, n.name), " "]),
+    ],
+  );
 }
 
 /** @param {Overview} overview */
@@ -73,11 +106,23 @@ function content(overview) {
 
 const frame = () => [
   bar(),
-  h("main", { tabIndex: -1, class: store.link },
+  h(
+    "main",
+    { tabIndex: -1, class: store.link },
     h("div", { role: "alert" }, warning()),
-    h("div", { key: route().place, class: "page" }, store.overview ? content(store.overview) : empty("Loading."))),
-  h("div", { id: "notice", role: "status" },
-    store.notice && h("div", null, h("p", null, store.notice), button("Dismiss", () => update({ notice: "" }), "quiet"))),
+    h("div", { key: route().place, class: "page" }, store.overview ? content(store.overview) : empty("Loading.")),
+  ),
+  h(
+    "div",
+    { id: "notice", role: "status" },
+    store.notice &&
+      h(
+        "div",
+        null,
+        h("p", null, store.notice),
+        button("Dismiss", () => update({ notice: "" }), "quiet"),
+      ),
+  ),
   dialogHost(),
 ];
 

@@ -85,7 +85,10 @@ async function detailOf(job) {
   return {
     name,
     started,
-    points: [...byTime].filter(([at]) => at > newest - keptHistory).sort(([a], [b]) => a - b).map(([, p]) => p),
+    points: [...byTime]
+      .filter(([at]) => at > newest - keptHistory)
+      .sort(([a], [b]) => a - b)
+      .map(([, p]) => p),
     step: history?.step_ms ?? old?.step ?? 0,
     sentences: explained?.sentences ?? old?.sentences ?? [],
     rejects: rejects ?? old?.rejects ?? [],

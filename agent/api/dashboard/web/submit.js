@@ -32,7 +32,12 @@ function preview({ name, created, unchanged, fates, warnings }) {
   return [
     h("p", { class: "callout good" }, `The file is valid. ${name} ${outcome}.`),
     warnings.map((text) => h("p", { class: "callout warn" }, visible(text))),
-    fates.length > 0 && table("State", ["Vertex", "Its state", ""], fates.map((f) => [f.vertex, f.action, visible(f.why ?? "")])),
+    fates.length > 0 &&
+      table(
+        "State",
+        ["Vertex", "Its state", ""],
+        fates.map((f) => [f.vertex, f.action, visible(f.why ?? "")]),
+      ),
   ];
 }
 
@@ -46,11 +51,20 @@ export class SubmitPage extends Component {
     const { text, waiting } = this.state;
     if (waiting) return;
     this.setState({ waiting: true, problem: "", receipt: undefined });
-    const given = variablesOf(text).map(([name]) => [name, values.get(`$${name}`)]).filter(([, value]) => value);
-    const drop = String(values.get("drop")).split(/[\s,]+/).filter(Boolean);
+    const given = variablesOf(text)
+      .map(([name]) => [name, values.get(`$${name}`)])
+      .filter(([, value]) => value);
+    const drop = String(values.get("drop"))
+      .split(/[\s,]+/)
+      .filter(Boolean);
     try {
       /** @type {Receipt} */
-      const receipt = await change("POST", "/job-files", { text, variables: Object.fromEntries(given), dry_run: dryRun, drop_state: drop });
+      const receipt = await change("POST", "/job-files", {
+        text,
+        variables: Object.fromEntries(given),
+        dry_run: dryRun,
+        drop_state: drop,
+      });
       if (dryRun) return this.setState({ waiting: false, receipt });
       await refresh();
       location.hash = `#/jobs/${receipt.name}`;
@@ -80,16 +94,61 @@ export class SubmitPage extends Component {
     const onChange = (/** @type {Event} */ e) => this.open(/** @type {HTMLInputElement} */ (e.target));
     return [
       h("div", { class: "title" }, h("h1", null, "Submit a job")),
-      h("form", { class: "columns wide-left", onSubmit: onSubmit((values, pressed) => this.send(values, pressed !== "submit")) },
-        panel("file", "Job file", h("input", { type: "file", "aria-label": "Open a job file", accept: ".yaml,.yml,.json", onChange }),
-          h("textarea", { name: "text", "aria-label": "Job file", rows: 22, wrap: "off", spellcheck: false, value: text, onInput })),
-        panel("variables", "Variables", null,
-          h("div", null, variables.length === 0 ? empty("The file uses no ${NAME}.") : variables.map(([name, fallback]) =>
-            h("div", { key: name }, field(name, h("input", { name: `$${name}`, placeholder: fallback, autocomplete: "off" }))))),
-          field("Vertices whose state an update may discard", h("input", { name: "drop", placeholder: "none", autocomplete: "off" })),
-          h("div", { class: "controls", "aria-busy": waiting },
-            h("button", { value: "check" }, "Check"), h("button", { value: "submit", class: "primary" }, "Submit")),
-          h("div", { role: "status" }, problem && h("p", { class: "callout bad" }, problem), receipt && preview(receipt)))),
+      h(
+        "form",
+        {
+          class: "columns wide-left",
+          onSubmit: onSubmit((values, pressed) => this.send(values, pressed !== "submit")),
+        },
+        panel(
+          "file",
+          "Job file",
+          h("input", { type: "file", "aria-label": "Open a job file", accept: ".yaml,.yml,.json", onChange }),
+          h("textarea", {
+            name: "text",
+            "aria-label": "Job file",
+            rows: 22,
+            wrap: "off",
+            spellcheck: false,
+            value: text,
+            onInput,
+          }),
+        ),
+        panel(
+          "variables",
+          "Variables",
+          null,
+          h(
+            "div",
+            null,
+            variables.length === 0
+              ? empty("The file uses no ${NAME}.")
+              : variables.map(([name, fallback]) =>
+                  h(
+                    "div",
+                    { key: name },
+                    field(name, h("input", { name: `$${name}`, placeholder: fallback, autocomplete: "off" })),
+                  ),
+                ),
+          ),
+          field(
+            "Vertices whose state an update may discard",
+            h("input", { name: "drop", placeholder: "none", autocomplete: "off" }),
+          ),
+          h(
+            "div",
+            { class: "controls", "aria-busy": waiting },
+            h("button", { value: "check" }, "Check"),
+            h("button", { value: "submit", class: "primary" }, "Submit"),
+          ),
+          h(
+            "div",
+            { role: "status" },
+            problem && h("p", { class: "callout bad" }, problem),
+            receipt && preview(receipt),
+          ),
+        ),
+      ),
     ];
   }
 }

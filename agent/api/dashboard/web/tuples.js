@@ -20,7 +20,8 @@ const raw = (text) => h("code", null, visible(text.slice(0, longestText)), text.
 /** Keeps each number as it was written, as JavaScript would round a long one. @param {string} line */
 const parseExactly = (line) =>
   JSON.parse(line, (_key, value, /** @type {{source: string} | undefined} */ written = undefined) =>
-    typeof value === "number" && written ? Reflect.get(JSON, "rawJSON")(written.source) : value);
+    typeof value === "number" && written ? Reflect.get(JSON, "rawJSON")(written.source) : value,
+  );
 
 /** @param {Response} response */
 async function* linesOf(response) {
@@ -64,22 +65,49 @@ export class TapPanel extends Component {
   render() {
     const { tuples, tap, ending } = this.state;
     const toggle = onSubmit((values) => (tap ? tap.abort() : this.listen(String(values.get("vertex")))));
-    return panel("tap", "Tap",
-      h("form", { class: "controls", onSubmit: toggle },
-        h("select", { name: "vertex", "aria-label": "The vertex to tap", disabled: Boolean(tap) },
-          this.props.job.graph.map((v) => h("option", { key: v.name }, v.name))),
-        h("button", null, tap ? "Stop" : "Start")),
+    return panel(
+      "tap",
+      "Tap",
+      h(
+        "form",
+        { class: "controls", onSubmit: toggle },
+        h(
+          "select",
+          { name: "vertex", "aria-label": "The vertex to tap", disabled: Boolean(tap) },
+          this.props.job.graph.map((v) => h("option", { key: v.name }, v.name)),
+        ),
+        h("button", null, tap ? "Stop" : "Start"),
+      ),
       ending && h("p", { role: "status" }, ending),
       tuples.length > 0
-        ? table("Tapped tuples", ["Time", "Node", "Tuple"], tuples.map((t) => [time(t.at), t.node, raw(t.text)]))
-        : empty(tap ? "Waiting for a tuple." : "Choose a vertex, and see a sample of its tuples, with the fields that the job uses."));
+        ? table(
+            "Tapped tuples",
+            ["Time", "Node", "Tuple"],
+            tuples.map((t) => [time(t.at), t.node, raw(t.text)]),
+          )
+        : empty(
+            tap
+              ? "Waiting for a tuple."
+              : "Choose a vertex, and see a sample of its tuples, with the fields that the job uses.",
+          ),
+    );
   }
 }
 
 /** @param {Job} job @param {Reject[]} rejects */
 export function rejectsPanel(job, rejects) {
   const shown = rejects.slice(0, shownRejects);
-  const rows = shown.map((r) => [r.vertex, h("span", { class: "prose" }, visible(r.cause), h("small", null, ` ${visible(r.origin)}`)), raw(r.raw)]);
-  return panel("rejects", "Rejects", job.rejected > shown.length && `${shown.length} of ${count(job.rejected, "reject")}`,
-    rows.length > 0 ? table("Rejects", ["Vertex", "Cause", "Tuple"], rows) : empty(job.rejected ? "Reading them." : "Every tuple was used."));
+  const rows = shown.map((r) => [
+    r.vertex,
+    h("span", { class: "prose" }, visible(r.cause), h("small", null, ` ${visible(r.origin)}`)),
+    raw(r.raw),
+  ]);
+  return panel(
+    "rejects",
+    "Rejects",
+    job.rejected > shown.length && `${shown.length} of ${count(job.rejected, "reject")}`,
+    rows.length > 0
+      ? table("Rejects", ["Vertex", "Cause", "Tuple"], rows)
+      : empty(job.rejected ? "Reading them." : "Every tuple was used."),
+  );
 }

@@ -11,17 +11,29 @@ export function verdictOf(job) {
   const deadline = duration(job.deadline_ms);
   switch (job.verdict) {
     case "holds":
-      return { tone: "good", label: "Holds its deadline", sentence: `99 tuples in 100 take ${p99} or less, of ${deadline} allowed.` };
+      return {
+        tone: "good",
+        label: "Holds its deadline",
+        sentence: `99 tuples in 100 take ${p99} or less, of ${deadline} allowed.`,
+      };
     case "misses":
       return { tone: "bad", label: "Misses its deadline", sentence: `Why: ${visible(job.why)}.` };
     case "held-up":
       return { tone: "bad", label: job.state === "failed" ? "Failed" : "Held up", sentence: visible(job.why) };
     case "unmeasured":
-      return { tone: "plain", label: "Measuring", sentence: "No output has been timed in the last 30 s, or since the last start or move." };
+      return {
+        tone: "plain",
+        label: "Measuring",
+        sentence: "No output has been timed in the last 30 s, or since the last start or move.",
+      };
     case "no-deadline":
       return { tone: "accent", label: "Running", sentence: "Its file sets no deadline." };
     case "at-rest":
-      return { tone: "plain", label: job.state[0].toUpperCase() + job.state.slice(1), sentence: `Its state is kept, as of epoch ${job.epoch}.` };
+      return {
+        tone: "plain",
+        label: job.state[0].toUpperCase() + job.state.slice(1),
+        sentence: `Its state is kept, as of epoch ${job.epoch}.`,
+      };
   }
 }
 

@@ -29,7 +29,14 @@ export function loadOf(job, vertex) {
 /** @param {Task} task */
 function taskRow({ index, node, shards, load: l }) {
   const figures = l
-    ? [rate(l.in_per_s), rate(l.out_per_s), percent(l.busy), percent(l.blocked), duration(l.queue_wait_ms), bytes(l.state_bytes)]
+    ? [
+        rate(l.in_per_s),
+        rate(l.out_per_s),
+        percent(l.busy),
+        percent(l.blocked),
+        duration(l.queue_wait_ms),
+        bytes(l.state_bytes),
+      ]
     : Array(6).fill("–");
   return [index, node, shards, ...figures];
 }
@@ -42,19 +49,53 @@ function controls(job, vertex) {
     const task = values.get("task");
     void migrate(job.name, vertex.name, String(values.get("to")), task ? Number(task) : undefined);
   });
-  return h("div", { class: "vertex-controls" },
-    h("form", { id: "move", class: "controls", onSubmit: move },
-      field("Move", h("select", { name: "task" },
-        h("option", { value: "" }, "every task"), tasks.map((t) => h("option", { value: t.index }, `task ${t.index}`)))),
-      field("To", h("select", { name: "to" },
-        targets.map((n) => h("option", { key: n.name, value: n.name }, `${n.name} (${n.domain})`)))),
-      h("button", { class: "primary" }, "Move")),
-    h("form", { id: "scale", class: "controls", onSubmit: onSubmit((values) => scale(job.name, vertex.name, Number(values.get("tasks")))) },
-      field("Tasks", h("input", { name: "tasks", type: "number", min: 1, required: true, defaultValue: String(tasks.length) })),
-      h("button", null, "Scale")),
-    h("p", null,
-      held ? "It is held where it was put. " : "After a move or a scale, the planner leaves the vertex alone until it is released.",
-      held && button("Release", () => release(job.name, vertex.name))));
+  return h(
+    "div",
+    { class: "vertex-controls" },
+    h(
+      "form",
+      { id: "move", class: "controls", onSubmit: move },
+      field(
+        "Move",
+        h(
+          "select",
+          { name: "task" },
+          h("option", { value: "" }, "every task"),
+          tasks.map((t) => h("option", { value: t.index }, `task ${t.index}`)),
+        ),
+      ),
+      field(
+        "To",
+        h(
+          "select",
+          { name: "to" },
+          targets.map((n) => h("option", { key: n.name, value: n.name }, `${n.name} (${n.domain})`)),
+        ),
+      ),
+      h("button", { class: "primary" }, "Move"),
+    ),
+    h(
+      "form",
+      {
+        id: "scale",
+        class: "controls",
+        onSubmit: onSubmit((values) => scale(job.name, vertex.name, Number(values.get("tasks")))),
+      },
+      field(
+        "Tasks",
+        h("input", { name: "tasks", type: "number", min: 1, required: true, defaultValue: String(tasks.length) }),
+      ),
+      h("button", null, "Scale"),
+    ),
+    h(
+      "p",
+      null,
+      held
+        ? "It is held where it was put. "
+        : "After a move or a scale, the planner leaves the vertex alone until it is released.",
+      held && button("Release", () => release(job.name, vertex.name)),
+    ),
+  );
 }
 
 /** @param {string} jobName @param {string} name */
@@ -65,8 +106,10 @@ export const openVertex = (jobName, name) =>
     if (!job || !vertex) return dialogBody(name, empty("This vertex is gone."));
     const headings = ["Task", "Node", "Shards", "In", "Out", "Busy", "Blocked", "Queue wait", "State"];
     const misses = job.vertices?.find((v) => v.name === name)?.misses ?? 0;
-    return dialogBody(`${name} (${vertex.type})`,
+    return dialogBody(
+      `${name} (${vertex.type})`,
       table("Tasks", headings, loadOf(job, vertex).tasks.map(taskRow)),
       misses > 0 && h("p", null, `${count(misses, "tuple")} of its first input had no partner.`),
-      isAdmin() && job.state === "running" && controls(job, vertex));
+      isAdmin() && job.state === "running" && controls(job, vertex),
+    );
   });

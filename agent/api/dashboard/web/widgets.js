@@ -17,8 +17,12 @@ export const empty = (text) => h("p", { class: "empty" }, text);
 
 /** @param {string} id @param {string} title @param {Content} aside @param {...Content} content */
 export const panel = (id, title, aside, ...content) =>
-  h("section", { id, key: id, class: "panel", "aria-label": title },
-    h("header", null, h("h2", null, title), h("div", { class: "aside" }, aside)), ...content);
+  h(
+    "section",
+    { id, key: id, class: "panel", "aria-label": title },
+    h("header", null, h("h2", null, title), h("div", { class: "aside" }, aside)),
+    ...content,
+  );
 
 /** @param {string} label @param {Content} value */
 export const figure = (label, value) => h("div", null, h("dt", null, label), h("dd", null, value));
@@ -29,10 +33,13 @@ export const field = (label, control) => h("label", { class: "field" }, h("span"
 /** @param {string} label @param {number} share from 0 to 1 */
 export function meter(label, share) {
   const tone = share > 0.9 ? "bad" : share > 0.75 ? "warn" : "accent";
-  return h("div", { class: `meter ${tone}` },
+  return h(
+    "div",
+    { class: `meter ${tone}` },
     h("span", null, label),
     h("span", { class: "track" }, h("span", { style: { width: percent(Math.min(share, 1)) } })),
-    h("b", null, percent(share)));
+    h("b", null, percent(share)),
+  );
 }
 
 /** What scrolls takes the focus, so that keys can scroll it. @param {string} label @param {Content} content */
@@ -41,16 +48,44 @@ export const scroller = (label, content) =>
 
 /** @param {string} label @param {Content[]} headings @param {Content[][]} rows */
 export const table = (label, headings, rows) =>
-  scroller(label, h("table", null,
-    h("thead", null, h("tr", null, headings.map((heading) => h("th", { scope: "col" }, heading)))),
-    h("tbody", null, rows.map((cells) => h("tr", null, cells.map((cell) => h("td", null, cell)))))));
+  scroller(
+    label,
+    h(
+      "table",
+      null,
+      h(
+        "thead",
+        null,
+        h(
+          "tr",
+          null,
+          headings.map((heading) => h("th", { scope: "col" }, heading)),
+        ),
+      ),
+      h(
+        "tbody",
+        null,
+        rows.map((cells) =>
+          h(
+            "tr",
+            null,
+            cells.map((cell) => h("td", null, cell)),
+          ),
+        ),
+      ),
+    ),
+  );
 
 /** @param {string} name */
 export const jobLink = (name) => h("a", { href: `#/jobs/${name}` }, name);
 
 /** @param {[style: string, label: string][]} entries */
 export const legend = (entries) =>
-  h("ul", { class: "legend" }, entries.map(([style, label]) => h("li", null, h("i", { class: style }), label)));
+  h(
+    "ul",
+    { class: "legend" },
+    entries.map(([style, label]) => h("li", null, h("i", { class: style }), label)),
+  );
 
 /** Takes over a form's submission. @param {(values: FormData, pressed: string) => void} handle */
 export const onSubmit = (handle) => (/** @type {SubmitEvent} */ event) => {

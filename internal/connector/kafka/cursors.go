@@ -13,6 +13,9 @@ import (
 // refusalLasts is how long a feed must work before the job stops giving the last one's failure as its cause.
 const refusalLasts = 3 * time.Second
 
+// noTopicID is what brokers before Kafka 2.8 say. Upgrading them does not make the topic another.
+var noTopicID = make([]byte, 16)
+
 // takeUp acts on a new survey: it adds partitions, and starts a feed if there is none.
 func (r *reader) takeUp(s *survey) error {
 	if r.survey = s; time.Since(r.dropped) > refusalLasts {
@@ -25,7 +28,8 @@ func (r *reader) takeUp(s *survey) error {
 	for number, extent := range s.partitions {
 		p := r.partitions[number]
 		if p == nil && r.env.Shards[shardOf(number)] != nil {
-			p = r.add(cursor{Partition: number, TopicID: s.topicID, Next: extent.start, LeaderEpoch: -1, Newest: tuple.StartOfTime})
+			p = r.add(cursor{Partition: number, TopicID: s.topicID, Next: extent.start, LeaderEpoch: -1,
+				Newest: tuple.StartOfTime})
 			if r.Start == "latest" && !r.begun[shardOf(number)] {
 				p.Next = extent.decided
 			}
@@ -33,6 +37,9 @@ func (r *reader) takeUp(s *survey) error {
 		}
 		if p == nil {
 			continue
+		}
+		if bytes.Equal(p.TopicID, noTopicID) {
+			p.TopicID = s.topicID
 		}
 		if p.end = extent.end; !bytes.Equal(p.TopicID, s.topicID) {
 			r.dropFeed()
@@ -57,15 +64,12 @@ func (r *reader) takeUp(s *survey) error {
 }
 
 func (r *reader) report(cause error) {
-	text := ""
 	if cause != nil {
-		cause = fmt.Errorf("cannot read the Kafka topic %s: %w", r.Topic, cause)
-		text = cause.Error()
+		r.env.Waiting(fmt.Errorf("cannot read the Kafka topic %s: %w", r.Topic, cause))
+	} else if r.waiting {
+		r.env.Waiting(nil)
 	}
-	if text != r.reported {
-		r.reported = text
-		r.env.Waiting(cause)
-	}
+	r.waiting = cause != nil
 }
 
 // checkCursor notices messages that are gone. The library would move to the nearest offset without a word.

@@ -36,7 +36,8 @@ func (c *Sink) Bind(in tuple.Stream, _ connector.Use) (*connector.SinkPlan, erro
 	}
 	for _, name := range c.Key {
 		if !in.Open && !slices.Contains(in.Fields, name) {
-			return nil, &job.KeyError{Key: "key", Cause: fmt.Sprintf("there is no field %q", name), Fix: job.Suggest(name, in.Fields)}
+			return nil, &job.KeyError{Key: "key", Cause: fmt.Sprintf("there is no field %q", name),
+				Fix: job.Suggest(name, in.Fields)}
 		}
 	}
 	once := c.Delivery != broker.AtLeastOnce

@@ -28,7 +28,8 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 		return nil, err
 	}
 	if c.Start != "" && c.Start != "earliest" && c.Start != "latest" {
-		return nil, &job.KeyError{Key: "start", Cause: fmt.Sprintf("there is no start %q", c.Start), Fix: "write earliest or latest"}
+		return nil, &job.KeyError{Key: "start", Cause: fmt.Sprintf("there is no start %q", c.Start),
+			Fix: "write earliest or latest"}
 	}
 	layout, err := c.Layout(use.Needs)
 	if err != nil {
@@ -88,10 +89,10 @@ type reader struct {
 	// feed is nil from the moment dropped until a later survey has shown that the cursors are good.
 	feed    *feed
 	dropped time.Time
-	// refusal is why the last feed broke, and reported the cause that the job's status has.
-	refusal  error
-	reported string
-	sealed   []sealedCursors
+	// refusal is why the last feed broke, and waiting is set while the job's status has a cause.
+	refusal error
+	waiting bool
+	sealed  []sealedCursors
 }
 
 func (c *Source) open(env connector.SourceEnv, layout *format.MessageLayout) (_ connector.Source, err error) {

@@ -138,6 +138,17 @@ func TestLostMessagesPauseUnlessSkipped(t *testing.T) {
 	}
 }
 
+func TestALogThatWasCutBackPausesTheJob(t *testing.T) {
+	t.Parallel()
+	c, shards := startCluster(t, 1), brokertest.Shards()
+	c.send(0, "read")
+	s := brokertest.OpenSource(t, lines(c), shards, "line")
+	requireRows(t, s, "read")
+	s.Source.(*reader).partitions[0].Next += 2
+	s.Save()
+	brokertest.Mentions(t, brokertest.OpenSource(t, lines(c), shards, "line").Failure(), cutBack(1, 3))
+}
+
 func TestRetentionThatOvertakesARunningSourcePausesIt(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
@@ -146,8 +157,8 @@ func TestRetentionThatOvertakesARunningSourcePausesIt(t *testing.T) {
 	requireRows(t, s, "read")
 	// It is more than the feed holds while nobody reads.
 	const count = 30
+	c.client = c.connect(kgo.ProducerBatchCompression(kgo.NoCompression()))
 	for range count {
-		c.client = c.connect(kgo.ProducerBatchCompression(kgo.NoCompression()))
 		c.send(0, strings.Repeat("x", 600_000))
 	}
 	_, err := c.admin.DeleteRecords(t.Context(), kadm.Offsets{topic: {0: {Topic: topic, At: count}}})

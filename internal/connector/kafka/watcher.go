@@ -159,8 +159,9 @@ func (w *watcher) sendOffsets(ctx context.Context, timeout time.Duration) {
 	err := w.admin.CommitAllOffsets(limited, w.Group, kadm.Offsets{w.Topic: offsets})
 	if err == nil {
 		w.mirrored, w.mirroredAt, w.warned = offsets, time.Now(), false
-	} else if !w.warned && ctx.Err() == nil {
+	} else if !w.warned && ctx.Err() == nil && !kerr.IsRetriable(err) {
 		w.warned = true
-		slog.Warn("cannot mirror offsets to a Kafka group; it must have no consumers of its own", "group", w.Group, "cause", err)
+		slog.Warn("cannot mirror offsets to a Kafka group; it must have no consumers of its own",
+			"group", w.Group, "cause", err)
 	}
 }

@@ -126,7 +126,8 @@ func (f *feed) checkCursor(info *jetstream.StreamInfo, wanted uint64) error {
 		return nil
 	}
 	if !f.SkipLost {
-		return connector.Pause(fmt.Errorf("%s; to go on from sequence %d, submit the job with skip_lost: true on this source", cause, next))
+		return connector.Pause(fmt.Errorf("%s; to go on from sequence %d, submit the job with skip_lost: true on this source",
+			cause, next))
 	}
 	f.cursor = cursor{Next: next, Created: info.Created.UnixNano()}
 	f.deliver(delivery{lost: &tuple.Reject{Cause: cause, Origin: f.Stream, Line: int64(wanted)}})

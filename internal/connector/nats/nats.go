@@ -61,7 +61,8 @@ func (c *Connection) servers() (string, error) {
 		}
 		u, err := url.Parse(server)
 		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
-			return "", &job.KeyError{Key: "url", Cause: fmt.Sprintf("server %d is not a NATS URL", i+1), Fix: "write nats://host:port"}
+			return "", &job.KeyError{Key: "url", Cause: fmt.Sprintf("server %d is not a NATS URL", i+1),
+				Fix: "write nats://host:port"}
 		}
 	}
 	return list, nil
@@ -71,7 +72,8 @@ func checkSubject(subject string, wildcards bool) error {
 	tokens := strings.Split(subject, ".")
 	switch rest := slices.Index(tokens, ">"); {
 	case slices.Contains(tokens, "") || strings.ContainsAny(subject, " \t\r\n") || rest >= 0 && rest < len(tokens)-1:
-		return &job.KeyError{Key: "subject", Cause: fmt.Sprintf("%q is not a subject", subject), Fix: "write words joined by dots"}
+		return &job.KeyError{Key: "subject", Cause: fmt.Sprintf("%q is not a subject", subject),
+			Fix: "write words joined by dots"}
 	case !wildcards && (rest >= 0 || slices.Contains(tokens, "*")):
 		return &job.KeyError{Key: "subject", Cause: "a sink's subject cannot have a wildcard", Fix: "name one subject"}
 	}
@@ -84,7 +86,8 @@ func (c *Connection) options() ([]nats.Option, error) {
 		nats.FlusherTimeout(answerTimeout), nats.UserInfo(c.User, c.Password), nats.Token(c.Token)}
 	if c.Credentials != "" {
 		if !strings.Contains(c.Credentials, "-----BEGIN") {
-			return nil, errors.New("credentials holds no JWT; give the text of the .creds file, as with {secret: NAME}, and not its name")
+			return nil, errors.New("credentials holds no JWT; " +
+				"give the text of the .creds file, as with {secret: NAME}, and not its name")
 		}
 		options = append(options, nats.UserCredentialBytes([]byte(c.Credentials)))
 	}

@@ -86,15 +86,21 @@ func (w *writer) connect(ctx context.Context) (err error) {
 	refused := new(atomic.Pointer[error])
 	w.refused = refused
 	w.publisher, err = jetstream.New(w.session.conn, jetstream.WithPublishAsyncMaxPending(unacknowledged),
-		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { refused.CompareAndSwap(nil, &err) }))
+		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) {
+			refused.CompareAndSwap(nil, &err)
+		}))
 	if err != nil {
 		return err
 	}
-	stream, err := ask(w.session, func(ctx context.Context) (jetstream.Stream, error) { return w.publisher.Stream(ctx, w.keys.Stream) })
+	stream, err := ask(w.session, func(ctx context.Context) (jetstream.Stream, error) {
+		return w.publisher.Stream(ctx, w.keys.Stream)
+	})
 	if err != nil {
 		return err
 	}
-	taker, err := ask(w.session, func(ctx context.Context) (string, error) { return w.publisher.StreamNameBySubject(ctx, w.keys.Subject) })
+	taker, err := ask(w.session, func(ctx context.Context) (string, error) {
+		return w.publisher.StreamNameBySubject(ctx, w.keys.Subject)
+	})
 	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && taker != w.keys.Stream {
 		return fmt.Errorf("it does not take the subject %s, only %q", w.keys.Subject, stream.CachedInfo().Config.Subjects)
 	}
@@ -134,7 +140,7 @@ func (w *writer) send(output []byte) error {
 			err = w.session.explain(err)
 		}
 		w.disconnect()
-		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == tooLarge || errors.Is(err, nats.ErrMaxPayload) {
+		if errors.Is(err, &jetstream.APIError{ErrorCode: tooLarge}) || errors.Is(err, nats.ErrMaxPayload) {
 			err = connector.Pause(fmt.Errorf("%w; resume the job, and that message will be a reject", err))
 		}
 		return fmt.Errorf("cannot write to the NATS stream %s: %w", w.keys.Stream, err)
@@ -146,7 +152,8 @@ func (w *writer) publish(output []byte, count int) (rest []byte, err error) {
 	// The library's own retries would change the order.
 	options := []jetstream.PublishOpt{jetstream.WithRetryAttempts(0), jetstream.WithStallWait(answerTimeout)}
 	defer func() { clear(w.futures) }()
-	for rest, w.futures = output, w.futures[:0]; len(rest) > 0 && len(w.futures) < count && err == nil && w.refused.Load() == nil; {
+	rest, w.futures = output, w.futures[:0]
+	for len(rest) > 0 && len(w.futures) < count && err == nil && w.refused.Load() == nil {
 		var value []byte
 		var future jetstream.PubAckFuture
 		_, value, rest = broker.Cut(rest)

@@ -69,6 +69,17 @@ func TestAMessagePastTheStreamsLimitIsAReject(t *testing.T) {
 	}
 }
 
+func TestALimitThatWasLoweredPausesTheJob(t *testing.T) {
+	t.Parallel()
+	r := start(t, jetstream.StreamConfig{})
+	s := lineSink(r, "events.out")
+	write(t, s, "123456")
+	must(t, s.Sync())
+	r.create(jetstream.StreamConfig{MaxMsgSize: 5})
+	write(t, s, "123456")
+	brokertest.Mentions(t, s.Sync(), "will be a reject")
+}
+
 func TestASubjectOutsideTheStreamIsNamed(t *testing.T) {
 	t.Parallel()
 	s := lineSink(start(t, jetstream.StreamConfig{}), "elsewhere")

@@ -31,7 +31,8 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 		return nil, err
 	}
 	if c.Start != "" && c.Start != "earliest" && c.Start != "latest" {
-		return nil, &job.KeyError{Key: "start", Cause: fmt.Sprintf("there is no start %q", c.Start), Fix: "write earliest or latest"}
+		return nil, &job.KeyError{Key: "start", Cause: fmt.Sprintf("there is no start %q", c.Start),
+			Fix: "write earliest or latest"}
 	}
 	layout, err := c.Layout(use.Needs)
 	if err != nil {

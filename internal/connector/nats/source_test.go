@@ -110,6 +110,17 @@ func TestLostMessagesPauseUnlessSkipped(t *testing.T) {
 	}
 }
 
+func TestAStreamThatWasCutBackPausesTheJob(t *testing.T) {
+	t.Parallel()
+	r, shards := start(t, jetstream.StreamConfig{}), brokertest.Shards()
+	r.send("events.a", "read")
+	s := brokertest.OpenSource(t, lines(r), shards, "line")
+	requireRows(t, s, "read")
+	s.Source.(*reader).cursor.Next += 2
+	s.Save()
+	brokertest.Mentions(t, brokertest.OpenSource(t, lines(r), shards, "line").Failure(), "cut back to sequence 1")
+}
+
 func TestRetentionThatOvertakesARunningSourcePausesIt(t *testing.T) {
 	t.Parallel()
 	r := start(t, jetstream.StreamConfig{Storage: jetstream.MemoryStorage})

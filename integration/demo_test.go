@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,10 +65,11 @@ func TestDemo(t *testing.T) {
 	addr, token, _ := strings.Cut(result.Dashboard, "/#token=")
 	cluster, err := client.New(addr, token)
 	must(t, err)
-	events, err := cluster.Events(patient(t), "clicks", 0)
-	must(t, err)
-	told, _ := json.Marshal(events)
-	requireMention(t, string(told), result.Killed+" failed")
+	await(t, "the kept cluster to show the kill", func() error {
+		nodes, err := cluster.Nodes(patient(t))
+		killed := func(n client.Node) bool { return n.Name == result.Killed && n.Status == "failed" }
+		return errors.Join(err, unless(slices.ContainsFunc(nodes, killed), "the nodes are %+v", nodes))
+	})
 	if status := probe(result.Dashboard); status != 200 {
 		t.Errorf("the dashboard gave %d", status)
 	}

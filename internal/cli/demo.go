@@ -172,7 +172,7 @@ func (d *demo) followPlanner(ctx context.Context) (home bool, err error) {
 	for _, e := range events {
 		if d.heard = e.Index; e.Kind == "moved" && e.Text != "update" {
 			d.result.Moves = append(d.result.Moves, e.Text)
-			d.say("The planner: %s", strings.NewReplacer(": p99", ",\n         as p99", "; ", ";\n         ").Replace(e.Text))
+			d.say("The planner: %s", strings.ReplaceAll(strings.Replace(e.Text, ": ", "; why: ", 1), "; ", "\n         "))
 			d.say("It moved %s, and replayed nothing.", costOf(e))
 		}
 	}

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -161,6 +162,10 @@ func (r *Rebuilder) Row(replay []byte, now int64) ([]tuple.Value, error) {
 		default:
 			return nil, fmt.Errorf("the job now needs %s, which it did not use when the tuple was rejected, and so "+
 				"did not keep", describeColumn(field.Name))
+		}
+		// A sink may have kept an array or an object as the text that it sent.
+		if cell := &cells[i]; field.Kind == tuple.JSON && cell.Kind == tuple.String && json.Valid(cell.Bytes) {
+			*cell = ValueOf(cell.Bytes, new([]byte))
 		}
 		if r.typing.convert(i, &cells[i]) != nil {
 			return nil, fmt.Errorf("%s is now of type %s, which the value that was kept is not", field.Name, field.Kind)

@@ -61,9 +61,9 @@ func (j *Job) discardRejects() []Event {
 func (j *Job) Replays() bool { return j.Sweep != nil && j.Sweep.Kind == cluster.Replay }
 
 func (j *Job) endSweep(kept int64) []Event {
-	text := fmt.Sprintf("%d rejects purged; %d kept now", j.Rejected, kept)
+	text := fmt.Sprintf("rejects purged: %d were kept, and %d are now", j.Rejected, kept)
 	if j.Replays() {
-		text = fmt.Sprintf("%d rejects offered to their vertices again; %d kept now", j.Rejected, kept)
+		text = fmt.Sprintf("rejects replayed: %d were kept, and %d are now", j.Rejected, kept)
 	}
 	event := Event{Kind: Swept, Text: text, Subject: j.Sweep.ID}
 	j.Sweep, j.Rejected = nil, kept

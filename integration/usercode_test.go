@@ -158,9 +158,13 @@ operators:
 sinks:
   out: {type: stdout, inputs: [counts]}
 `, input, pystorm(t, "Split"), pystorm(t, "Count")))
+	_, warnings, err := stock(t, nil, "validate", job)
+	if must(t, err); strings.Count(warnings, "lost in a crash") != 1 {
+		t.Errorf("validate says %q", warnings)
+	}
 	for _, flags := range [][]string{nil, {"--data-dir", t.TempDir()}} {
 		lines, _, err := stock(t, nil, append([]string{"run", job}, flags...)...)
-		requireExit(t, err, 3, "cannot digest poison", "in.txt:201", "cannot count venom", "lost in a crash", "2 ")
+		requireExit(t, err, 3, "cannot digest poison", "in.txt:201", "cannot count venom")
 		want := []string{`{"word":"be","n":800}`, `{"word":"not","n":400}`, `{"word":"or","n":401}`, `{"word":"to","n":800}`}
 		if slices.Sort(lines); !slices.Equal(lines, want) {
 			t.Errorf("with %q, got %q", flags, lines)

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // grace is how long a subprocess gets to exit by itself, and its pipes to empty afterwards.
@@ -115,8 +117,8 @@ func (p *Program) command(dir string) (*exec.Cmd, error) {
 // connect starts the command on pipes of our own, since Wait would close those of os/exec with output still unread.
 func (c *process) connect(cmd *exec.Cmd, notify func()) error {
 	var theirs [3]*os.File
-	for i := range theirs {
-		r, w, err := os.Pipe()
+	for i, pipe := range []func() (r, w *os.File, err error){os.Pipe, unwatchedPipe, os.Pipe} {
+		r, w, err := pipe()
 		if err != nil {
 			return err
 		}
@@ -136,8 +138,6 @@ func (c *process) connect(cmd *exec.Cmd, notify func()) error {
 	c.running.Go(func() { c.log.follow(c.pipes[2]) })
 	c.running.Go(func() {
 		c.exit = cmd.Wait()
-		// A process that it left behind may hold the pipes open.
-		_ = c.pipes[1].SetReadDeadline(time.Now().Add(grace))
 		close(c.exited)
 	})
 	// One that has left the group is still ours to end.
@@ -145,14 +145,34 @@ func (c *process) connect(cmd *exec.Cmd, notify func()) error {
 	return nil
 }
 
-// Read reads the subprocess's output. What it wrote before its exit is there to be read, however much later.
-func (c *process) Read(p []byte) (int, error) {
-	select {
-	case <-c.exited:
-		_ = c.pipes[1].SetReadDeadline(time.Now().Add(grace))
-	default:
+// unwatchedPipe is os.Pipe without Go's network poller, which would wake for each message, read or not.
+func unwatchedPipe() (r, w *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	var ends [2]int
+	if err := syscall.Pipe(ends[:]); err != nil {
+		return nil, nil, err
 	}
-	return c.pipes[1].Read(p)
+	syscall.CloseOnExec(ends[0])
+	syscall.CloseOnExec(ends[1])
+	return os.NewFile(uintptr(ends[0]), "|0"), os.NewFile(uintptr(ends[1]), "|1"), nil
+}
+
+// Read reads the subprocess's output. That ends after its exit, even if a process it left behind holds the pipe open.
+func (c *process) Read(p []byte) (int, error) {
+	stdout := []unix.PollFd{{Fd: int32(c.pipes[1].Fd()), Events: unix.POLLIN}}
+	for exited := false; ; {
+		if ready, err := unix.Poll(stdout, int(grace.Milliseconds())); ready > 0 {
+			return c.pipes[1].Read(p)
+		} else if exited && err == nil {
+			return 0, io.EOF
+		}
+		select {
+		case <-c.exited:
+			exited = true
+		default:
+		}
+	}
 }
 
 type leash struct {

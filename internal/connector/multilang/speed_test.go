@@ -3,7 +3,6 @@ package multilang
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -42,13 +41,7 @@ func BenchmarkBolt(b *testing.B) {
 	alone, file := must(o.command("")), must(os.Open(path))
 	defer file.Close()
 	alone.Stdin, began = file, time.Now()
-	output := must(alone.StdoutPipe())
-	must(0, alone.Start())
-	// Reading in gulps spares the bolt the cost of waking its reader.
-	for piece, err := make([]byte, pipeBytes), error(nil); err != io.EOF; time.Sleep(100 * time.Microsecond) {
-		_, err = output.Read(piece)
-	}
-	_ = alone.Wait()
+	_ = alone.Run() // It takes the end of its input for a failure.
 	b.ReportMetric(float64(tuples)/took.Seconds(), "tuples/s")
 	b.ReportMetric(time.Since(began).Seconds()/took.Seconds(), "of-bolt-alone")
 	b.ReportMetric(float64(agent)/float64(tuples), "agent-cpu-ns/tuple")

@@ -18,6 +18,8 @@ type Reader[T any] struct {
 	fields  []field
 	columns []int
 	rows    []T
+	// texts holds, for each field, the one string that its values in the last batch are parts of.
+	texts []string
 }
 
 // Reader binds the shape to a stream. The result may be copied, once for each task, until it is first used.
@@ -39,10 +41,11 @@ func (s Shape[T]) Reader(in tuple.Stream) (Reader[T], error) {
 func (r *Reader[T]) Read(b *tuple.Batch) []T {
 	r.rows, r.Causes = slices.Grow(r.rows[:0], b.Len)[:b.Len], r.Causes[:0]
 	clear(r.rows)
+	r.texts = append(r.texts[:0], make([]string, len(r.fields))...)
 	for i := range r.fields {
 		f, column := &r.fields[i], &b.Columns[r.columns[i]]
 		if f.plain && f.kind == tuple.String {
-			r.readText(f, column)
+			r.texts[i] = r.readText(f, column)
 			continue
 		}
 		for row, kind := range column.Kinds[:b.Len] {
@@ -69,7 +72,7 @@ func (r *Reader[T]) convert(f *field, column *tuple.Column, row int) {
 	}
 }
 
-func (r *Reader[T]) readText(f *field, column *tuple.Column) {
+func (r *Reader[T]) readText(f *field, column *tuple.Column) string {
 	kinds, words, used := column.Kinds[:len(r.rows)], column.Words[:len(r.rows)], 0
 	for row, kind := range kinds {
 		if kind == tuple.String {
@@ -86,7 +89,7 @@ func (r *Reader[T]) readText(f *field, column *tuple.Column) {
 				*(*string)(r.at(f, row)) = text[words[row]>>32:][:uint32(words[row])]
 			}
 		}
-		return
+		return text
 	}
 	text := make([]byte, 0, used)
 	for row, kind := range kinds {
@@ -95,4 +98,13 @@ func (r *Reader[T]) readText(f *field, column *tuple.Column) {
 			*(*string)(r.at(f, row)) = unsafe.String(&text[len(text)-length], length)
 		}
 	}
+	return unsafe.String(unsafe.SliceData(text), len(text))
+}
+
+// Text returns the one string that a field's values in the last batch are parts of, if there is one.
+func (r *Reader[T]) Text(name string) string {
+	if i := slices.IndexFunc(r.fields, func(f field) bool { return f.name == name }); i >= 0 {
+		return r.texts[i]
+	}
+	return ""
 }

@@ -12,7 +12,9 @@ type Writer[T any] struct {
 	tuple.Batch
 
 	fields []field
-	bytes  int
+	// expected holds, for each field, a string that its column begins with.
+	expected []string
+	bytes    int
 	// row is on the heap already, which an argument whose address is taken would be moved to.
 	row   T
 	slice tuple.Batch
@@ -20,7 +22,18 @@ type Writer[T any] struct {
 
 // Writer returns an empty writer.
 func (s Shape[T]) Writer(stamped bool) *Writer[T] {
-	return &Writer[T]{Batch: *tuple.NewBatch(len(s.Stream(stamped).Schema)), fields: s.fields}
+	return &Writer[T]{Batch: *tuple.NewBatch(len(s.Stream(stamped).Schema)), fields: s.fields, expected: make([]string, len(s.fields))}
+}
+
+// Expect tells an empty writer what string each field's values are likely to be parts of, as those that an operator
+// hands on are. That is then copied once, and not piece by piece.
+func (w *Writer[T]) Expect(text func(field string) string) {
+	for i := range w.fields {
+		if f := &w.fields[i]; f.plain && f.kind == tuple.String {
+			w.expected[i] = text(f.name)
+			w.Columns[i].Data = append(w.Columns[i].Data[:0], w.expected[i]...)
+		}
+	}
 }
 
 // Append adds a row. After an error, the batch must be truncated.
@@ -36,7 +49,12 @@ func (w *Writer[T]) Append(row T, eventTime int64) error {
 			}
 			w.bytes += len(c.Data) - before
 		case f.kind == tuple.String:
-			text := *(*string)(p)
+			text, expected := *(*string)(p), w.expected[i]
+			offset := uintptr(unsafe.Pointer(unsafe.StringData(text))) - uintptr(unsafe.Pointer(unsafe.StringData(expected)))
+			if offset < uintptr(len(expected)) && len(text) <= len(expected)-int(offset) {
+				c.AppendWord(tuple.String, tuple.Span(int(offset), len(text)))
+				continue
+			}
 			c.AppendWord(tuple.String, tuple.Span(len(c.Data), len(text)))
 			c.Data, w.bytes = append(c.Data, text...), w.bytes+len(text)
 		default:
@@ -79,4 +97,5 @@ func (w *Writer[T]) Flush(emit func(*tuple.Batch)) {
 	w.Send(0, w.Len, emit)
 	w.Reset()
 	w.bytes = 0
+	clear(w.expected)
 }

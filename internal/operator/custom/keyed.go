@@ -24,7 +24,7 @@ const layoutVersion = 1
 var states = state.TableID{Part: 1}
 
 // lookAhead is how many rows have their state fetched into the cache together.
-const lookAhead = 64
+const lookAhead = 128
 
 // Keyed returns what configures the vertices of a keyed operator.
 func Keyed[In, State, Out any](defaults api.Keyed[In, State, Out]) (func(*job.Vertex) (any, error), error) {
@@ -74,7 +74,7 @@ func (c *keyedConfig[In, State, Out]) Bind(in tuple.Stream, later tuple.Needs) (
 	plan, err := c.bind(in, later, c.code, func(t *task[In, Out]) operator.Operator {
 		k := &keyed[In, State, Out]{
 			task: t, code: t.code.(api.Keyed[In, State, Out]), codec: c.codec, keyColumns: key,
-			zero: c.codec.Append(nil, new(State)),
+			zero: c.codec.Append(nil, new(State)), tables: make([]*state.Table, len(t.env.Shards)),
 		}
 		k.now, k.watermark, k.latest = c.now, tuple.EndOfTime, tuple.StartOfTime
 		for _, shard := range t.env.Shards {
@@ -94,6 +94,11 @@ func (c *keyedConfig[In, State, Out]) Bind(in tuple.Stream, later tuple.Needs) (
 	return plan, cmp.Or(keyErr, err)
 }
 
+type place struct {
+	shard int32
+	guess uint32
+}
+
 // keyed adds state and timers to a task. It is also the api.Context that the code is given.
 type keyed[In, State, Out any] struct {
 	*task[In, Out]
@@ -102,9 +107,11 @@ type keyed[In, State, Out any] struct {
 	codec      packed.Codec[State]
 	keyColumns []int
 	keys       tuple.Keys
-	// tables holds the table of each row that has been looked ahead to, and zero a state that is not stored.
+	// ahead holds where the state of each row most likely is, as far as that has been looked up.
+	ahead  []place
 	tables []*state.Table
-	zero   []byte
+	// zero is the state that is not stored.
+	zero []byte
 	timing[State, Out]
 
 	// These belong to the call under way.
@@ -124,7 +131,9 @@ func (k *keyed[In, State, Out]) Key() []string {
 
 func (k *keyed[In, State, Out]) Process(b *tuple.Batch) {
 	k.keys.Fill(b, k.keyColumns)
-	k.tables = slices.Grow(k.tables[:0], b.Len)
+	k.ahead = slices.Grow(k.ahead[:0], b.Len)
+	// A table that is still empty does not outlive a move of the task's neighbours.
+	clear(k.tables)
 	k.task.Process(b)
 	if b.Len > 0 {
 		k.latest = int64(k.times[b.Len-1])
@@ -133,18 +142,22 @@ func (k *keyed[In, State, Out]) Process(b *tuple.Batch) {
 
 // fetchAhead finds the tables of the next rows, and touches their entries so that the cache misses overlap.
 func (k *keyed[In, State, Out]) fetchAhead() {
-	from := len(k.tables)
+	from := len(k.ahead)
 	hashes := k.keys.Hashes[from:min(from+lookAhead, len(k.keys.Hashes))]
-	k.tables = k.tables[:from+len(hashes)]
-	tables, shards := k.tables[from:], k.env.Shards
-	var guesses [lookAhead]uint32
+	k.ahead = k.ahead[:from+len(hashes)]
+	places, tables, size := k.ahead[from:], k.tables, len(k.zero)
 	for i, hash := range hashes {
-		tables[i] = shards[tuple.ShardOf(hash, len(shards))].Table(states)
-		guesses[i] = tables[i].Guess(hash)
+		shard := tuple.ShardOf(hash, len(tables))
+		if places[i].shard = int32(shard); tables[shard] == nil {
+			tables[shard] = k.env.Shards[shard].Table(states)
+		}
+	}
+	for i, hash := range hashes {
+		places[i].guess = tables[places[i].shard].Guess(hash)
 	}
 	var touched byte
-	for i, table := range tables {
-		touched += table.Touch(guesses[i], len(k.zero))
+	for _, p := range places {
+		touched += tables[p.shard].Touch(p.guess, size)
 	}
 	runtime.KeepAlive(touched)
 }
@@ -154,19 +167,26 @@ func (k *keyed[In, State, Out]) processRows(until int) error {
 	k.changes = [2]change{}
 	for t.row < until {
 		row := t.row
-		for row >= len(k.tables) {
+		for row >= len(k.ahead) {
 			k.fetchAhead()
 		}
-		table, hash, key := k.tables[row], k.keys.Hashes[row], k.keys.Key(row)
+		at := k.ahead[row]
+		table, hash, key := k.tables[at.shard], k.keys.Hashes[row], k.keys.Key(row)
 		k.key, t.eventTime = key, int64(t.times[row])
-		stored, writable := table.Peek(hash, key)
+		stored, writable := table.Peek(at.guess, hash, key)
 		if err := k.codec.Read(stored, &k.value); err != nil {
 			return k.unreadable(err)
 		}
 		if err := k.code.Process(k.context, t.rows[row], &k.value); err != nil || t.misuse != nil {
 			return cmp.Or(err, t.misuse)
 		}
-		k.store(table, hash, stored, writable)
+		if moved := k.store(table, hash, stored, writable); moved {
+			for i := row + 1; i < len(k.ahead); i++ {
+				if k.ahead[i].shard == at.shard {
+					k.ahead[i].guess = state.NoGuess
+				}
+			}
+		}
 		if t.row, t.kept = row+1, t.writer.Len; t.writer.Full() {
 			break
 		}
@@ -182,21 +202,28 @@ func (k *keyed[In, State, Out]) unreadable(err error) error {
 	return err
 }
 
-// store keeps what a call that succeeded did to its key's state and timers.
-func (k *keyed[In, State, Out]) store(table *state.Table, hash uint64, stored []byte, writable bool) {
+// store keeps what a call that succeeded did to its key's state and timers, and reports whether entries may have moved.
+func (k *keyed[In, State, Out]) store(table *state.Table, hash uint64, stored []byte, writable bool) (moved bool) {
+	if k.changes[api.EventTime].made || k.changes[api.WallClock].made {
+		k.applyChanges(hash)
+	}
+	if writable && k.codec.Overwrite(stored, &k.value) {
+		return false
+	}
 	encoded := k.codec.Append(k.encoded[:0], &k.value)
 	if cap(encoded) > cap(k.encoded) {
 		k.encoded = encoded
 	}
 	switch {
 	case string(encoded) == string(k.zero):
-		table.Delete(hash, k.key)
+		if moved = stored != nil; moved {
+			table.Delete(hash, k.key)
+		}
 	case writable && len(encoded) == len(stored):
 		copy(stored, encoded)
 	case string(encoded) != string(stored):
 		table.Put(hash, k.key, encoded)
+		moved = true
 	}
-	if k.changes[api.EventTime].made || k.changes[api.WallClock].made {
-		k.applyChanges(hash)
-	}
+	return moved
 }

@@ -80,6 +80,7 @@ func (t *task[In, Out]) Close() error { return Close(t.code) }
 
 func (t *task[In, Out]) Process(b *tuple.Batch) {
 	t.rows = t.reader.Read(b)
+	t.writer.Expect(t.reader.Text)
 	if t.timeColumn >= 0 {
 		t.times = b.Columns[t.timeColumn].Words
 	} else {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 	api "github.com/thalweg-io/thalweg/sdk/operator"
 )
@@ -111,7 +112,7 @@ func (k *keyed[In, State, Out]) fire(timer api.Timer) {
 	table := k.env.Shards[tuple.ShardOf(hash, len(k.env.Shards))].Table(states)
 	call := func() error {
 		k.changes = [2]change{}
-		stored, writable := table.Peek(hash, k.key)
+		stored, writable := table.Peek(state.NoGuess, hash, k.key)
 		if err := k.codec.Read(stored, &k.value); err != nil {
 			return k.unreadable(err)
 		}

@@ -17,7 +17,11 @@ import (
 )
 
 // Codec packs the values of one type. Any number of goroutines may share it.
-type Codec[T any] struct{ node }
+type Codec[T any] struct {
+	node
+	// size is that of every value, or -1 if it varies.
+	size int
+}
 
 // node packs what a pointer points to. It unpacks only into a zero value.
 type node struct {
@@ -28,7 +32,41 @@ type node struct {
 // For returns the codec of a type, or says what part of it cannot be stored.
 func For[T any]() (Codec[T], error) {
 	n, err := compile(reflect.TypeFor[T](), nil)
-	return Codec[T]{n}, err
+	c := Codec[T]{n, -1}
+	if err == nil && isFixed(reflect.TypeFor[T]()) {
+		c.size = len(c.Append(nil, new(T)))
+	}
+	return c, err
+}
+
+func isFixed(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return isFixed(t.Elem())
+	case reflect.Struct:
+		return !slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return !isFixed(f.Type) })
+	}
+	_, isScalar := scalars[t.Kind()]
+	return isScalar && t.Kind() != reflect.String
+}
+
+// Overwrite packs a value over a stored one, if it is sure to have that size and is not the zero value.
+func (c *Codec[T]) Overwrite(stored []byte, v *T) bool {
+	if len(stored) != c.size {
+		return false
+	}
+	var bits uint64
+	memory := unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v))
+	for ; len(memory) >= 8; memory = memory[8:] {
+		bits |= binary.LittleEndian.Uint64(memory)
+	}
+	for _, b := range memory {
+		bits |= uint64(b)
+	}
+	if bits != 0 {
+		c.pack(stored[:0], unsafe.Pointer(v))
+	}
+	return bits != 0
 }
 
 // Append adds a value to dst.

@@ -27,6 +27,7 @@ func TestKafka(t *testing.T) {
 	t.Run("SinkConforms", k.testSinkConforms)
 	t.Run("SourceConforms", k.testSourceConforms)
 	t.Run("LoginAndExpiry", k.testLoginAndExpiry)
+	t.Run("LargeEpochs", k.testLargeEpochs)
 	t.Run("ExactUnderFaults", k.testExactUnderFaults)
 }
 
@@ -93,6 +94,22 @@ sinks:
 	r.do("resume", "copy")
 	awaitOutput("first\nkept\n")
 	r.awaitStatus("copy", "to keep the loss as a reject", func(s client.Status) bool { return s.Rejected == 1 })
+}
+
+// Flat out, an epoch's output is more than one transaction takes.
+func (k *kafkaBroker) testLargeEpochs(t *testing.T) {
+	const count = 200_000
+	r, lines := startRig(t, plain(1)), k.follow(t, k.create(t, 4, "bulk"))
+	r.do("submit", writeJob(t, fmt.Sprintf(`name: bulk
+sources:
+  numbers: {type: generate, count: %d}
+operators:
+  padded: {type: map, inputs: [numbers], set: {padding: '"%s"'}}
+sinks:
+  out: {type: kafka, inputs: [padded], brokers: %q, topic: bulk, tls: false}
+`, count, strings.Repeat("x", 60), k.address)))
+	r.do("wait", "bulk")
+	multiples(1).read(k.drain(t, "bulk", lines)).require(t, "the topic", exactlyOnce, 0, count)
 }
 
 // numbers feeds the workload's tuples to a topic. A key's tuples share a partition, and so keep their order.

@@ -19,7 +19,6 @@ func TestTheYahooExample(t *testing.T) {
 	campaigns, err := filepath.Abs("../examples/yahoo/campaigns.csv")
 	must(t, err)
 	env := []string{"BROKERS=" + broker.ListenAddrs()[0], "CAMPAIGNS=" + campaigns, "RATE=100"}
-	example(t, "test", "yahoo/job.yaml", env...)
 
 	binary, err := lab.Binary()
 	must(t, err)

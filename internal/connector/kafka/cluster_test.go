@@ -28,7 +28,7 @@ type cluster struct {
 }
 
 func startCluster(t testing.TB, partitions int32, options ...kfake.Opt) *cluster {
-	fake, err := kfake.NewCluster(append(options, kfake.NumBrokers(1), kfake.SeedTopics(partitions, topic))...)
+	fake, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1), kfake.SeedTopics(partitions, topic)}, options...)...)
 	must(t, err)
 	t.Cleanup(fake.Close)
 	c := &cluster{Cluster: fake, t: t, keys: Connection{Brokers: fake.ListenAddrs(), Topic: topic}}

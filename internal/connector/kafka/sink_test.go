@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -141,6 +142,20 @@ func TestATaskThatWasFencedGoesOnFromTheMarker(t *testing.T) {
 	must(t, publish(old, 0, encode(old, "a", "b", "c")))
 	must(t, publish(successor, 0, encode(successor, "a", "b", "c", "d")))
 	requireValues(c, "a", "b", "c", "d")
+}
+
+func TestLeadersAndCoordinatorsMayMove(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, kfake.NumBrokers(3))
+	sink, source := lineSink(c, state.NewShard()), brokertest.OpenSource(t, lines(c), brokertest.Shards(), "line")
+	var sent []string
+	for round := range int32(4) {
+		sent = append(sent, fmt.Sprint(round))
+		must(t, publish(sink, 0, encode(sink, sent...)))
+		requireRows(t, source, sent...)
+		must(t, c.MoveTopicPartition(topic, 0, round%3))
+		c.RehashCoordinators()
+	}
 }
 
 func TestTheMarkerOutlivesRetentionAndCompaction(t *testing.T) {

@@ -39,6 +39,7 @@ func TestSink(t *testing.T) {
 		"conforms":                           testConformance,
 		"hostile names and values stay data": testHostileInput,
 		"only refused rows are rejected":     testRefusals,
+		"large inserts equal small ones":     testLargeInserts,
 		"upserts and deletes":                testUpserts,
 		"a wrong table pauses the job":       testWrongTables,
 		"a lost answer repeats nothing":      testLostAnswer,
@@ -179,6 +180,36 @@ func testRefusals(t *testing.T, pg *pgtest.Server) {
 	k.Forget(end)
 	must(0, k.Publish(end, k.piece(`{"id":1000}`)))
 	expect(t, pg.Query("SELECT count(*) FROM thalweg_refusals WHERE cause LIKE '%strict%'"), "0")
+}
+
+// Large inserts are converted to binary, so the same rows go in once among many, and once alone.
+func testLargeInserts(t *testing.T, pg *pgtest.Server) {
+	const columns = "(i bigint, j int, k smallint, f float8, at timestamptz, coarse timestamptz(1), b bool, v varchar(3), filler text)"
+	pg.Query("CREATE TABLE among " + columns + "; CREATE TABLE alone " + columns)
+	names := []string{"i", "j", "k", "f", "at", "coarse", "b", "v", "filler"}
+	among := open(t, postgres.Sink{URL: pg.URL, Table: "among", Columns: names}, false)
+	alone := open(t, postgres.Sink{URL: pg.URL, Table: "alone", Columns: names}, false)
+	filler := fmt.Sprintf(`{"filler":%q}`, strings.Repeat("x", 70_000))
+	for _, row := range []string{
+		`{"i":-9223372036854775808,"j":-2,"k":-32768,"f":-0.1,"at":"1969-12-31T23:59:59.999999Z","b":true,"v":"é€😀"}`,
+		`{"i":"+7","j":2147483647,"k":"007","f":"-0","coarse":"2024-02-29T10:00:00.26Z","b":false,"v":""}`,
+		`{"i":" 1"}`, `{"i":""}`, `{"j":2147483648}`, `{"k":1.5}`, `{"f":"1e-400"}`, `{"f":"1_0"}`, `{"f":"NaN"}`, `{"b":"yes"}`, `{"b":"x"}`,
+		`{"at":"0000-01-01T00:00:00Z"}`, `{"at":"2024-01-01T00:00:00.0000009Z"}`, `{"at":"2024-01-01T00:00:00+23:00"}`, `{"at":""}`,
+		`{"at":"2024-01-01T00:00:00,5Z"}`, `{"v":"long"}`, `{"v":"a\tb"}`, `{"v":"\\N"}`, `{"v":"\u0000"}`,
+	} {
+		must(0, among.Write(among.piece(filler, row, filler)))
+		must(0, alone.Write(alone.piece(row)))
+	}
+	const query = "SELECT * FROM %s t WHERE filler IS NULL ORDER BY t::text"
+	want := pg.Query(fmt.Sprintf(query, "alone"))
+	if got := pg.Query(fmt.Sprintf(query, "among")); !slices.Equal(got, want) || !slices.Equal(among.rejects, alone.rejects) || len(want) < 8 {
+		t.Errorf("got %q and the rejects %q, want %q and %q", got, among.rejects, want, alone.rejects)
+	}
+	expect(t, pg.Query("SELECT count(filler) FROM among"), "40")
+
+	pg.Query("TRUNCATE among; ALTER TABLE among ALTER i TYPE float8")
+	must(0, among.Write(among.piece(`{"i":5}`, filler)))
+	expect(t, pg.Query("SELECT sum(i) = 5 FROM among"), "t")
 }
 
 func testUpserts(t *testing.T, pg *pgtest.Server) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -97,8 +98,8 @@ func (s *session) connect(ctx context.Context) (err error) {
 	return err
 }
 
-// describe reads the table's columns, and makes the sink's own tables beside it if they are not there.
-func (s *session) describe(ctx context.Context) error {
+// readTable reads the table's columns, and reports whether the sink's own tables are beside it.
+func (s *session) readTable(ctx context.Context) (prepared bool, err error) {
 	schema, name, qualified := strings.Cut(s.tableName, ".")
 	if !qualified {
 		schema, name = "", schema
@@ -106,17 +107,23 @@ func (s *session) describe(ctx context.Context) error {
 	s.queue(describeTable, schema, name)
 	rows, err := s.send(ctx)
 	if err != nil {
-		return err
+		return false, err
 	} else if len(rows) == 0 {
-		return connector.Pause(fmt.Errorf("there is no table %q; create it, or spell its name with the case that it has", s.tableName))
+		return false, connector.Pause(fmt.Errorf("there is no table %q; create it, or spell its name with the case that it has", s.tableName))
 	}
 	s.table = table{schema: string(rows[0][0]), name: string(rows[0][1])}
 	for t := &s.table; len(t.names) < len(rows); {
 		row := rows[len(t.names)]
 		t.names, t.columns, t.types = append(t.names, string(row[2])), append(t.columns, string(row[3])), append(t.types, string(row[4]))
 	}
-	if !s.marked || string(rows[0][5]) == "t" {
-		return nil
+	return string(rows[0][5]) == "t", nil
+}
+
+// describe is readTable, and makes the sink's own tables if need be.
+func (s *session) describe(ctx context.Context) error {
+	prepared, err := s.readTable(ctx)
+	if err != nil || prepared || !s.marked {
+		return err
 	}
 	s.begin()
 	// IF NOT EXISTS alone fails if two sinks start together.
@@ -166,8 +173,8 @@ func (s *session) claim(ctx context.Context, from, to, forget int64, endsPiece b
 			s.queue("INSERT INTO "+s.own("markers")+" VALUES ($1, $2, $3, $4, 0) ON CONFLICT DO NOTHING", s.ID, markerVersion, s.Job, s.Vertex)
 		}
 		s.queue(fmt.Sprintf(`WITH forgotten AS (DELETE FROM %s WHERE id = $1 AND start < $4)
-			UPDATE %s SET published = $3, updated = now() WHERE id = $1 AND published = $2 RETURNING 1`,
-			s.own("refusals"), s.own("markers")), s.ID, from, to, forget)
+			UPDATE %s SET published = $3, updated = now() WHERE id = $1 AND published = $2 AND version = $5 RETURNING 1`,
+			s.own("refusals"), s.own("markers")), s.ID, from, to, forget, markerVersion)
 	}
 	rows, err := s.send(ctx)
 	if err == nil && len(rows) == 0 {
@@ -187,7 +194,12 @@ func (s *session) write(ctx context.Context, taken runs) error {
 		if err == nil && statements.before != "" {
 			err = s.conn.Exec(ctx, statements.before).Close()
 		}
-		if err == nil {
+		if converted := newBinaryRows(&s.table, r); converted != nil {
+			if err = s.copyBinary(ctx, converted, statements.copy); err == nil {
+				r.start, r.rows, rows = r.end()-len(converted.rest), converted.rest, converted.rest
+			}
+		}
+		if err == nil && len(rows) > 0 {
 			_, err = s.conn.CopyFrom(ctx, bytes.NewReader(rows), statements.copy)
 		}
 		if err == nil && statements.after != nil {
@@ -199,6 +211,19 @@ func (s *session) write(ctx context.Context, taken runs) error {
 	}
 	// A deferred constraint refuses a row only now.
 	return blameRows(s.conn.Exec(ctx, "COMMIT").Close())
+}
+
+// copyBinary looks at the columns again once COPY has locked them: in one of another type, its bytes would be garbage.
+func (s *session) copyBinary(ctx context.Context, rows *binaryRows, statement string) error {
+	assumed := s.table
+	_, err := s.conn.CopyFrom(ctx, rows, statement+" (FORMAT binary)")
+	if err == nil {
+		_, err = s.readTable(ctx)
+	}
+	if err == nil && !reflect.DeepEqual(assumed, s.table) {
+		return errors.New("the table was altered meanwhile")
+	}
+	return err
 }
 
 // refuse ends a transaction with the record of a row that is left out, for a task that publishes it again.

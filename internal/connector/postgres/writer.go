@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 )
@@ -20,7 +21,13 @@ type writer struct {
 	tries  int
 	// written is the length of what Write was given, and no output before forgotten will be published again.
 	written, forgotten int64
+	// reached is where this task left the marker, and located when it last read that and the table's columns.
+	reached int64
+	located time.Time
 }
+
+// A piece that follows another this closely takes the marker and the columns to be as they were, until that fails.
+const trustedFor = time.Second
 
 func newWriter(env connector.SinkEnv, e *encoder, s *session, tries int) *writer {
 	return &writer{encoder: e, session: s, env: env, tries: tries, outage: connector.Outage{Context: env.Context, Waiting: env.Waiting}}
@@ -31,10 +38,10 @@ type progress struct {
 	offset int64
 	piece  []byte
 	runs   runs
-	// done and refusals are known unless an error may have hidden a commit.
-	known    bool
-	done     int
-	refusals []refusal
+	// done and refusals are known unless an error may have hidden a commit. They may be only assumed.
+	known, assumed bool
+	done           int
+	refusals       []refusal
 	// reach is how many bytes to try at a time. While suspect is past done, a row between the two is at fault,
 	// and likely may be where it starts. failures counts how often the next row has been refused by itself.
 	reach, suspect, likely, failures int
@@ -73,7 +80,8 @@ func (w *writer) Publish(offset int64, output []byte) error {
 		return err
 	}
 	p := &progress{offset: offset, piece: output, runs: all, reach: len(output)}
-	for !p.known || p.done < len(output) {
+	p.assumed = offset == w.reached && time.Since(w.located) < trustedFor
+	for p.known = p.assumed; !p.known || p.done < len(output); {
 		err := w.outage.Persist(func() error {
 			err := w.attempt(func(ctx context.Context) error { return w.advance(ctx, p) })
 			p.known = p.known && err == nil
@@ -83,6 +91,7 @@ func (w *writer) Publish(offset int64, output []byte) error {
 			return err
 		}
 	}
+	w.reached = offset + int64(len(output))
 	for _, r := range p.refusals {
 		w.env.Reject(all.take(int(r.start-offset), 0)[0].reject(r.cause))
 	}
@@ -123,7 +132,7 @@ func (w *writer) advance(ctx context.Context, p *progress) error {
 		if err := w.locate(ctx, p); err != nil {
 			return err
 		}
-		p.known = true
+		p.known, p.assumed, w.located = true, false, time.Now()
 	}
 	if p.done == len(p.piece) {
 		return nil
@@ -134,6 +143,8 @@ func (w *writer) advance(ctx context.Context, p *progress) error {
 	switch fault, blamed := errors.AsType[refused](err); {
 	case err == nil:
 		p.reach = max(p.reach, 2*length)
+	case p.assumed:
+		p.known, err = false, nil
 	case tookTooLong(err):
 		p.reach, p.suspect = length/2, 0
 	case !blamed:

@@ -121,7 +121,10 @@ func (t *homebound) noteAbsent(home int, labels map[string]string) {
 		}
 	}
 	switch {
-	case home < 0 && absent == nil:
+	case absent != nil && t.finite:
+		t.awaits = true
+		t.env.Waiting(fmt.Errorf("%s cannot end before it has read the files on %s", t.env.Vertex, strings.Join(absent, ", ")))
+	case home < 0:
 		t.awaits = t.finite && len(t.env.Homes) == 0
 		var wanted []string
 		for name, value := range labels {
@@ -129,9 +132,6 @@ func (t *homebound) noteAbsent(home int, labels map[string]string) {
 		}
 		slices.Sort(wanted)
 		t.env.Waiting(fmt.Errorf("%s has no node to read on; start an agent with --label %s", t.env.Vertex, strings.Join(wanted, " --label ")))
-	case absent != nil && t.finite:
-		t.awaits = true
-		t.env.Waiting(fmt.Errorf("%s cannot end before it has read the files on %s", t.env.Vertex, strings.Join(absent, ", ")))
 	}
 }
 

@@ -14,10 +14,12 @@ type pace struct {
 	spent      time.Duration
 	counted    float64
 	lastLength int
+	excused    time.Duration
 }
 
 // spend notes a turn's length. Turns that handled nothing say nothing of a tuple's cost.
 func (p *pace) spend(d time.Duration) {
+	d, p.excused = d-p.excused, 0
 	if p.rows == 0 {
 		return
 	}
@@ -27,6 +29,10 @@ func (p *pace) spend(d time.Duration) {
 	p.spent, p.counted, p.rows = p.spent+d, p.counted+float64(p.rows), 0
 	p.cost = float64(p.spent) / p.counted
 }
+
+// excuse counts a hundredth of a write whose cost is mostly fixed. Counted in full, a round trip that is longer than
+// a turn would shrink each batch below the last, down to one tuple. This way a saturated sink writes for 100 turns at a time.
+func (p *pace) excuse(write time.Duration) { p.excused += write - write/100 }
 
 // within is how many tuples the loop gets through in some time; at least one.
 func (p *pace) within(d time.Duration) int {

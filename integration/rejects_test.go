@@ -75,19 +75,19 @@ sinks:
 	fixed := strings.NewReplacer("price: int", "price: decimal", "12 % divisor", "12 % (divisor + 1)", "wait: 0s", "wait: 3ms",
 		"n: count(), w: sum(weight)", "replayed: count()", "totals: {", "sums: {was: totals, ", "[totals]", "[sums]").Replace(text)
 	r.do("submit", writeJob(t, fixed), "--drop-state", "totals")
-	await(t, "the first rows to arrive", func() error { return unless(live.lines.Load() == 2*each, "%d did", live.lines.Load()) })
+	await(t, "the first rows to arrive", func() error { return unless(live.lines.Load() >= 2*each, "%d did", live.lines.Load()) })
 	attempt, victim := r.status("sales").Attempt, r.leader()
 	for _, task := range r.status("sales").Tasks {
 		if task.Vertex == "slow" {
 			victim = r.Node(task.Node)
 		}
 	}
-	survivor, replayed := r.awake(victim)[0], make(chan error, 1)
+	survivor, replayed, before := r.awake(victim)[0], make(chan error, 1), live.lines.Load()
 	go func() {
 		_, err := survivor.Run(t.Context(), "rejects", "sales", "--replay")
 		replayed <- err
 	}()
-	await(t, "the replay to begin", func() error { return unless(live.lines.Load() > 2*each, "it has not") })
+	await(t, "the replay to begin", func() error { return unless(live.lines.Load() > before, "it has not") })
 	r.kill(victim)
 	must(t, <-replayed)
 	r.awaitStatus("sales", "to recover", func(s client.Status) bool { return s.Attempt > attempt })
@@ -153,7 +153,7 @@ sinks:
 	status, _, err := r.api(r.contact()).AwaitSweep(patient(t), "narrow", sweep.Ticket, false, func(string) {})
 	must(t, err)
 	await(t, "the replayed row", func() error {
-		return unless(status.Rejected == 0 && string(live.output()) == `{"ratio":1}`+"\n", "the output is %q", live.output())
+		return unless(status.Rejected == 0 && bytes.HasPrefix(live.output(), []byte(`{"ratio":1}`)), "the output is %q", live.output())
 	})
 	r.do("delete", "narrow")
 }

@@ -79,6 +79,12 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 	first := program("out", survive, pin)
 	// The stricter reliability asks for a third copy.
 	first.Goals = cluster.Goals{Policy: policy.Policies[seed%5], Reliability: []float64{0, 0, 1 - 1e-12}[seed%3]}
+	if w.chance(0.6) {
+		// A deadline has the leader act soon enough for faults to meet its moves, their verdicts and their undoing.
+		first.Goals.Deadline = time.Second
+		w.surge()
+		w.after(w.upTo(stormTime), w.surge)
+	}
 	w.submit(first)
 	for range 1 + w.IntN(12) {
 		w.after(w.upTo(stormTime), func() { w.act(calm) })
@@ -90,6 +96,10 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 		}
 	}
 	w.await(stormTime, never)
+	if w.job().Trial != nil {
+		w.after(policy.Probation/2+w.upTo(policy.Probation), func() { w.act(calm) })
+		w.await(2*policy.Probation, never)
+	}
 	w.loss, w.ambush = 0, 0
 	w.settle(calm)
 	return w

@@ -46,6 +46,7 @@ type world struct {
 	// inputEnds is when the last tuple can be read, and nothing is published before sinkBlocked.
 	inputEnds, sinkBlocked time.Duration
 	plant                  plant
+	load                   load
 	history
 
 	transcript []string
@@ -181,7 +182,7 @@ func (w *world) view() protocol.View {
 		}
 		w.term.peers[name] = peer
 	}
-	return protocol.View{Now: epoch0.Add(w.now), Job: w.job(), Peers: w.term.peers}
+	return protocol.View{Now: epoch0.Add(w.now), Job: w.job(), Peers: w.term.peers, Recent: w.recent}
 }
 
 func (w *world) lead() {
@@ -281,6 +282,12 @@ func describe(c protocol.Command) string {
 		return "copy"
 	case c.Move != nil:
 		return "move " + c.Move.Reason
+	case c.Judge != nil && c.Judge.Undo != nil:
+		return "revert " + c.Judge.Undo.Reason
+	case c.Judge != nil:
+		return "judge " + c.Judge.Text
+	case c.Release != nil:
+		return "hold"
 	case c.Undo != nil:
 		return "undo " + c.Undo.Cause
 	case c.Revise != nil:

@@ -39,7 +39,7 @@ func (c *cli) top() *cobra.Command {
 			}
 			return c.watch(ctx, cluster, all)
 		})
-	cmd.Example = "  thalweg top          # live; q quits\n  thalweg top | cat    # one frame"
+	cmd.Example = "  thalweg top              # live; q quits\n  thalweg top > top.txt    # one frame"
 	return cmd
 }
 

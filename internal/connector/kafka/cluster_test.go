@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"flag"
 	"net"
 	"testing"
 	"time"
@@ -17,6 +18,14 @@ import (
 const topic = "clicks"
 
 var must = brokertest.Must
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them fit than there are cores. The command line overrides this.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // cluster is a broker in this process, with one topic.
 type cluster struct {

@@ -81,6 +81,10 @@ func (c *compilation) constrain(j *job.Job, graph *engine.Graph) {
 		}
 		if built.Source != nil && built.Source.Immovable || built.Operator != nil && built.Operator.Immovable {
 			built.Immovable = true
+			// Without a key, several tasks would each see an arbitrary part of what it may be keeping track of.
+			if !v.keyed() && v.Parallelism == (job.Parallelism{}) {
+				built.Max = 1
+			}
 		}
 		if built.Operator != nil && built.Operator.Caveat != "" {
 			c.warnings.Note(v.Path(), built.Operator.Caveat, "")

@@ -58,7 +58,7 @@ func (o *Operator) Bind(in tuple.Stream, later tuple.Needs) (*operator.Plan, err
 	}
 	plan := &operator.Plan{
 		Out:   tuple.Stream{Fields: o.outputs().fields, Finite: in.Finite, Timed: in.Timed},
-		Keyed: len(key) > 0 || o.keepsState(), Key: key, Ordered: o.State == nil || *o.State,
+		Keyed: len(key) > 0 || o.keepsState(), Key: key, Ordered: o.keepsState() || o.mayHideState() && len(key) > 0,
 		Resident: true, Immovable: o.mayHideState(),
 	}
 	for _, name := range plan.Out.Fields {

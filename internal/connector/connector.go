@@ -151,6 +151,8 @@ type SinkPlan struct {
 	Single bool
 	// ExactlyOnce sinks are Single, and implement Publisher.
 	ExactlyOnce bool
+	// Batches is set if a Write costs about the same for one tuple as for many, as a round trip does.
+	Batches bool
 	// Ordered sinks leave a result that depends on the order of their input.
 	Ordered bool
 	// Signature changes when the destination does.

@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/state"
@@ -119,7 +120,10 @@ func (d *delivery) write() {
 	if d.publisher == nil && len(d.encoded) > 0 {
 		// Once the run has failed or been stopped, the tuples that reach here may have gaps.
 		if d.task.loop.owner.ctx.Err() == nil {
-			d.task.fail(d.sink.Write(d.encoded))
+			began := time.Now()
+			if d.task.fail(d.sink.Write(d.encoded)); d.task.vertex.Sink.Batches {
+				d.task.loop.pace.excuse(time.Since(began))
+			}
 		}
 		d.encoded, d.unsynced = d.encoded[:0], true
 	}

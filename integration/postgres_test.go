@@ -91,6 +91,37 @@ func TestPostgresRowsAndRejectsStayExactUnderFaults(t *testing.T) {
 	requireRows(t, pg, "SELECT count(*), count(DISTINCT seq), max(seq) FROM numbers", "99800|99800|99998")
 }
 
+// Each remedy that a message or the manual gives must get a job going again.
+func TestPostgresJobsCanBeMended(t *testing.T) {
+	t.Parallel()
+	pg := pgtest.Start(t)
+	secrets := secretsDir(t, map[string]string{"password": "outdated"})
+	r := startRig(t, plain(1), "--epoch-interval", "100ms", "--secrets-dir", secrets)
+	job := func(password string) string {
+		return writeJob(t, fmt.Sprintf(`{name: numbers, sources: {in: {type: generate, rate: 100}},
+			sinks: {out: {type: postgres, inputs: [in], url: %q, password: %s, table: numbers, columns: [seq]}}}`, pg.URL, password))
+	}
+	r.do("submit", job("mistyped"))
+	r.awaitState("numbers", "running", "password authentication failed")
+	r.do("pause", "numbers")
+	r.do("submit", job("{secret: password}"))
+	r.do("resume", "numbers")
+	r.awaitState("numbers", "running", "password authentication failed")
+	must(t, os.WriteFile(filepath.Join(secrets, "password"), []byte(pgtest.Password), 0o600))
+	r.do("pause", "numbers")
+	_ = r.try("resume", "numbers")
+	r.awaitState("numbers", "paused", `there is no table "numbers"`)
+	pg.Query("CREATE TABLE numbers (seq bigint)")
+	r.do("resume", "numbers")
+	awaitMoreRows(t, pg)
+	requireRows(t, pg, "SELECT count(*) = max(seq) + 1 FROM numbers", "t")
+	pg.Query("DELETE FROM thalweg_markers")
+	r.awaitState("numbers", "paused", "--drop-state out")
+	r.do("submit", job("{secret: password}"), "--drop-state", "out")
+	r.do("resume", "numbers")
+	awaitMoreRows(t, pg)
+}
+
 func TestPostgresFromOneProcess(t *testing.T) {
 	t.Parallel()
 	pg := pgtest.Start(t)

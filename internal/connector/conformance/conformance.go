@@ -133,7 +133,9 @@ type status struct {
 	cause  error
 }
 
-func (s *status) begin(t testing.TB) { s.ctx, s.cancel = context.WithTimeout(t.Context(), 10*time.Minute) }
+func (s *status) begin(t testing.TB) {
+	s.ctx, s.cancel = context.WithTimeout(t.Context(), 10*time.Minute)
+}
 
 func (s *status) setWaiting(cause error) {
 	s.mu.Lock()

@@ -79,9 +79,12 @@ func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, er
 			return nil, job.Blame("headers."+header.Key, err)
 		}
 	}
-	return &connector.SinkPlan{Signature: "webhook", Open: func(env connector.SinkEnv) (connector.Sink, error) {
-		return newCaller(env, f, in.Schema, use.Tries), nil
-	}}, nil
+	return &connector.SinkPlan{
+		Signature: "webhook", Batches: f.batch > 0,
+		Open: func(env connector.SinkEnv) (connector.Sink, error) {
+			return newCaller(env, f, in.Schema, use.Tries), nil
+		},
+	}, nil
 }
 
 var methods = []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodGet}
@@ -93,7 +96,8 @@ func (c *Sink) check(f *form) error {
 	switch {
 	case !job.IsSecret(c.URL) && (err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "" ||
 		strings.Contains(target.RawQuery, " ")):
-		return &job.KeyError{Key: "url", Cause: "it is not a URL", Fix: "write https://host/path, with no spaces, and {{field}} only after the host"}
+		return &job.KeyError{Key: "url", Cause: "it is not a URL",
+			Fix: "write https://host/path, with no spaces, and {{field}} only after the host"}
 	case !slices.Contains(methods, f.method) && !job.IsSecret(c.Method):
 		return &job.KeyError{Key: "method", Cause: fmt.Sprintf("there is no method %q", c.Method), Fix: job.Suggest(f.method, methods)}
 	case f.method == http.MethodGet && (c.Body != nil || f.batch > 0):

@@ -51,7 +51,7 @@ func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, er
 	}
 	marked := c.Delivery != "at-least-once"
 	return &connector.SinkPlan{
-		Single: true, ExactlyOnce: marked, Ordered: len(c.Key) > 0,
+		Single: true, Batches: true, ExactlyOnce: marked, Ordered: len(c.Key) > 0,
 		// The URL may change, as it does after a failover: the marker tells whether it is still the same database.
 		Signature: fmt.Sprintf("postgres 1 marked=%t %s", marked, c.Table),
 		Open: func(env connector.SinkEnv) (connector.Sink, error) {

@@ -14,6 +14,8 @@ func (c *cli) rejects() *cobra.Command {
 	cmd := c.remote("rejects NAME", "List, replay or purge a job's rejects that no vertex consumed",
 		func(ctx context.Context, cluster *client.Client, args []string) error {
 			switch {
+			case replay && purge:
+				return usage("give --replay or --purge, not both")
 			case replay:
 				return c.replayRejects(ctx, cluster, args[0])
 			case purge:
@@ -23,7 +25,6 @@ func (c *cli) rejects() *cobra.Command {
 		})
 	cmd.Flags().BoolVar(&replay, "replay", false, "feed each to the vertex that refused it again, exactly once")
 	cmd.Flags().BoolVar(&purge, "purge", false, "delete them for good")
-	cmd.MarkFlagsMutuallyExclusive("replay", "purge")
 	return cmd
 }
 

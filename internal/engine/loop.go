@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -117,7 +118,11 @@ func (l *loop) work() {
 		l.rest()
 		l.send()
 		now := time.Now()
+		// A marker is not parked while its tuple is with a subprocess, since that time is part of its latency.
+		lags := l.meter.marked && slices.ContainsFunc(l.tasks, (*task).working)
+		l.meter.marked = l.meter.marked && !lags
 		l.endTurn(now)
+		l.meter.marked = lags
 		if l.pace.spend(now.Sub(began)); l.intake != nil {
 			l.intake.grant()
 			l.deliver()

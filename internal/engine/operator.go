@@ -77,6 +77,11 @@ func (t *task) poll() time.Time {
 	return next
 }
 
+func (t *task) working() bool {
+	drainer, lags := t.operator.(operator.Drainer)
+	return lags && drainer.Working()
+}
+
 // drain settles every tuple that the task has taken, so that a reject is in the same epoch as its tuple.
 func (t *task) drain() {
 	drainer, lags := t.operator.(operator.Drainer)

@@ -108,6 +108,8 @@ type Drainer interface {
 	// Drain returns once each has had its output or its reject. It is called before a barrier, before the input
 	// goes idle, and at its end.
 	Drain()
+	// Working reports whether there are any.
+	Working() bool
 	// Watermark holds the input's back for the tuples that are being worked on.
 	Watermark(input int64) int64
 }

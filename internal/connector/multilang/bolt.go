@@ -16,6 +16,8 @@ const (
 	mostOpenBytes = 32 << 20
 )
 
+var _ operator.Drainer = (*bolt)(nil)
+
 // states holds each key's state, as the JSON that the bolt gave, so that its numbers stay as they were written.
 var states = state.TableID{Part: 1}
 
@@ -147,6 +149,9 @@ func (b *bolt) Drain() {
 	b.await(func() bool { return b.open == 0 && (b.process == nil || b.syncedAll()) })
 	b.pressed = false
 }
+
+// Working implements operator.Drainer.
+func (b *bolt) Working() bool { return b.open > 0 }
 
 // Advance implements operator.Advancer.
 func (b *bolt) Advance(watermark int64) {

@@ -76,7 +76,11 @@ func TestBadSettingsAreRefused(t *testing.T) {
 
 func TestTokenTrustsTheDerivedCertificate(t *testing.T) {
 	config := loneConfig(t)
-	settings, err := serverTLS(config)
+	ring, err := transport.OpenRing("", config.Key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings, err := serverTLS(config, ring)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -97,12 +97,13 @@ func (c *cli) command(use, short string, do func(cmd *cobra.Command, args []stri
 	required := len(wanted) - strings.Count(use, " [")
 	return &cobra.Command{
 		Use: use, Short: short,
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
+			form := cmd.Parent().CommandPath() + " " + use
 			if len(args) < required {
-				return fmt.Errorf("%s is missing; the form is `thalweg %s`", wanted[len(args)], use)
+				return fmt.Errorf("%s is missing; the form is `%s`", wanted[len(args)], form)
 			}
 			if len(args) > len(wanted) {
-				return fmt.Errorf("%q is one argument too many; the form is `thalweg %s`", args[len(wanted)], use)
+				return fmt.Errorf("%q is one argument too many; the form is `%s`", args[len(wanted)], form)
 			}
 			for i, arg := range args {
 				if arg == "" {

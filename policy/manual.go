@@ -57,10 +57,27 @@ func Scale(s Snapshot, d cluster.Demand, placement cluster.Placement, vertex, co
 	}
 	dealer := newDealer(s, placement)
 	for task := slices.Index(layout.Tasks, ""); task >= 0 && task < count; task++ {
-		layout.Tasks[task] = dealer.deal(*layout, names(nodes))
+		layout.Tasks[task] = dealer.deal(*layout, names(s.near(*layout, nodes)))
 	}
 	layout.Manual = true
 	return nil
+}
+
+// near narrows nodes to those in a vertex's domains that have a core without one of its tasks, unless none has.
+// One task in another domain would lengthen the whole job's path.
+func (s Snapshot) near(layout cluster.Layout, nodes []cluster.Node) []cluster.Node {
+	domains, tasks := map[string]bool{}, map[string]int{}
+	for _, name := range layout.Tasks {
+		if node, alive := s.node(name); alive {
+			domains[node.Domain] = true
+			tasks[name]++
+		}
+	}
+	near := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return !domains[n.Domain] || tasks[n.Name] >= max(n.Cores, 1) })
+	if len(near) == 0 {
+		return nodes
+	}
+	return near
 }
 
 // Rebalance moves hot shards between a vertex's tasks, and counts them.

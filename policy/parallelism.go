@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // Fill is Td-Stream's μ: the part of a node, or of a task's time, that a plan sets out to use.
@@ -41,22 +42,25 @@ func (p *planner) byLoad(fill float64, wary bool) []int {
 // its core. What is fed flat out gets every core.
 func (p *planner) size(fill float64, wary bool, settle func(v, count int) int) []int {
 	chain, load, waits := make([]int, len(p.works)), make([]float64, len(p.works)), make([]bool, len(p.works))
+	// loop is the part of a loop's time that a chain takes. A quota does not enter it, as no second loop gets round that.
+	loop := make([]float64, len(p.works))
 	for v := range p.works {
-		w := &p.works[v]
+		w, typical := &p.works[v], p.poolOf(v, false).typical
 		if chain[v] = v; len(w.feeds) == 1 && !w.feeds[0].Shuffled {
 			if up := &p.works[w.feeds[0].from]; up.Node == w.Node && up.Domain == w.Domain && (up.Max != 1 || w.feeds[0].Single) {
 				chain[v] = chain[w.feeds[0].from]
 			}
 		}
-		load[chain[v]] += w.load(p.poolOf(v, false).typical)
+		load[chain[v]] += w.load(typical)
+		loop[chain[v]] += w.tuples * (w.cost/typical.speed + w.wait)
 		waits[chain[v]] = waits[chain[v]] || w.wait > w.cost+w.upkeep || w.Hints.Wait > 0
 	}
-	counts, loop := make([]int, len(p.works)), make([]float64, len(p.works))
+	counts, own := make([]int, len(p.works)), slices.Clone(loop)
 	for v := range p.works {
 		w := &p.works[v]
 		count := int(math.Ceil(min(load[chain[v]]/fill, math.MaxInt16)))
 		// Two single tasks on a node share a loop whatever the edge, so a second task is what parts them.
-		if loop[v] = load[chain[v]]; chain[v] == v && len(w.feeds) == 1 && counts[w.feeds[0].from] == 1 {
+		if loop[v] = own[chain[v]]; chain[v] == v && len(w.feeds) == 1 && counts[w.feeds[0].from] == 1 {
 			if shared := loop[v] + loop[w.feeds[0].from]; shared > 1 || shared > fill && loop[v] > fill/4 {
 				count = max(count, 2)
 			} else {

@@ -29,6 +29,16 @@ func (c *candidate) supposing(placement cluster.Placement, factor float64) *plan
 	return &planner{Request: &r, terrain: c.terrain, works: scaled(c.works, factor), pools: c.pools, partial: true, flatOut: c.flatOut}
 }
 
+// filledTo has the planner count a host as overloaded past some part of its cores, so that its plans leave headroom.
+func (p *planner) filledTo(fill float64) *planner {
+	t := *p.terrain
+	p.terrain, t.hosts = &t, slices.Clone(t.hosts)
+	for h := range t.hosts {
+		t.hosts[h].room *= fill
+	}
+	return p
+}
+
 // outcome is what a placement, with its tasks on some hosts, would do at the true input rate.
 func (c *candidate) outcome(placement cluster.Placement, at assignment) *candidate {
 	p := c.supposing(placement, 1)
@@ -42,7 +52,7 @@ func (c *candidate) outcome(placement cluster.Placement, at assignment) *candida
 }
 
 // replan gives a node to each task of a placement that has none, with room for some times the input rate. Under auto
-// the others move too if that is the only way to make room.
+// the others move too if that is worth its price.
 func (c *candidate) replan(placement cluster.Placement, factor float64) *candidate {
 	if c.Goals.Policy != Auto {
 		p := c.supposing(placement, factor)
@@ -52,17 +62,13 @@ func (c *candidate) replan(placement cluster.Placement, factor float64) *candida
 		}
 		return c.outcome(placement, p.by(c.Goals.Policy).at)
 	}
-	// With the headroom counted as load, a host that is filled past Fill is one that a search wants to relieve.
-	p := c.supposing(placement, factor/Fill)
+	p := c.supposing(placement, factor).filledTo(Fill)
 	m := p.model(p.byLoad(Fill, true), true)
 	if p.flatOut {
 		return c.outcome(placement, m.roundRobin(-1))
 	}
 	at := m.ftdg()
-	if m.evaluate(at).overload > leastOverload {
-		m.release()
-	}
-	return c.outcome(placement, m.searchFrom(at))
+	return c.outcome(placement, m.release().searchFrom(at))
 }
 
 // searchFrom improves an assignment, pricing each move.
@@ -80,9 +86,9 @@ func halfway(fastest score) score {
 	return fastest
 }
 
-// rearranged is the best that moving tasks can do, with room for some times the input rate.
-func (c *candidate) rearranged(factor float64) *candidate {
-	p := c.supposing(c.layouts, factor)
+// rearranged is the best that moving tasks can do, with hosts filled to some part at some times the input rate.
+func (c *candidate) rearranged(factor, fill float64) *candidate {
+	p := c.supposing(c.layouts, factor).filledTo(fill)
 	return c.outcome(c.layouts, p.model(c.counts(), true).release().searchFrom(c.at))
 }
 
@@ -127,7 +133,8 @@ func (c *candidate) flee() *change {
 // relievedBy reports whether another placement takes enough off what limits the job. Headroom that the job does not
 // need yet is not bought with a much longer path.
 func (c *candidate) relievedBy(next *candidate) bool {
-	if !c.behind() && c.overload <= leastOverload && c.slowedBy(next.latency) && (c.Goals.Deadline == 0 || !next.MeetsDeadline) {
+	keepsUp := c.overload <= leastOverload && c.strain < 1 && c.lag() < quickCatchUp
+	if keepsUp && c.slowedBy(next.latency) && (c.Goals.Deadline == 0 || !next.MeetsDeadline) {
 		return false
 	}
 	return (c.behind() || c.tight()) && next.overload < c.overload*(1-leastRelief)-10*leastOverload ||
@@ -164,7 +171,7 @@ func (c *candidate) relocate() *change {
 		}
 		return nil
 	}
-	next := c.rearranged(c.catchUp() / Fill)
+	next := c.rearranged(c.catchUp(), Fill)
 	if c.relievedBy(next) || c.overdue() && c.sparedBy(next) && c.quickenedBy(c.pricedLatency(next)) {
 		return c.moveTo(next, Critical, c.trouble())
 	}
@@ -178,7 +185,7 @@ func (c *candidate) sparedBy(next *candidate) bool {
 
 // polish takes a placement that shortens the path, or saves traffic between domains, by more than it costs.
 func (c *candidate) polish() *change {
-	if next := c.rearranged(1 / max(Fill, min(c.strain, 1))); c.sparedBy(next) && c.quickenedBy(c.pricedLatency(next)) {
+	if next := c.rearranged(1, max(Fill, min(c.strain, 1))); c.sparedBy(next) && c.quickenedBy(c.pricedLatency(next)) {
 		return c.moveTo(next, LocalSearch, "that shortens the critical path")
 	}
 	if c.crossBytes < leastTraffic {

@@ -60,7 +60,7 @@ func (m *model) leaner(fastest score) func(a, b score) bool {
 
 // What a move must buy in latency: a little for the handoff, and more for each second of copying state.
 const (
-	handoffPrice = 20e-6
+	handoffPrice = 100e-6
 	copyingPrice = 1.0 / 300
 )
 

@@ -80,3 +80,21 @@ func TestAnExactlyOnceSinksLatencyEndsWithTheCommit(t *testing.T) {
 		return run.Latency.Quantile(1) > held*9/10
 	})
 }
+
+func TestASourceThatFallsBehindCountsItsBacklogAndAWaitIsNotComputing(t *testing.T) {
+	graph := compileJob(t, `{name: behind, sources: {in: {type: generate, rate: 2000}},
+  operators: {slow: {type: work, inputs: [in], wait: 5ms}}, sinks: {out: {type: discard, inputs: [slow]}}}`)
+	c := newTestCluster(t, graph)
+	c.restart(place(graph, []string{"a"}, single))
+	defer stop(c.runs)
+	var source, slow cluster.TaskTally
+	eventually(t, "a backlog", func() bool {
+		run, in := c.tallyOf("a", 0)
+		source.Arrived, source.Out = source.Arrived+in.Arrived, source.Out+in.Out
+		slow.Busy, slow.Computing = slow.Busy+run.Tasks[1].Busy, slow.Computing+run.Tasks[1].Computing
+		return in.Counted && in.Backlog > 100 && source.Out > 20 && source.Arrived > 2*source.Out
+	})
+	if waited := slow.Busy - slow.Computing; waited < 50*time.Millisecond {
+		t.Errorf("of %v at work, %v were spent waiting", slow.Busy, waited)
+	}
+}

@@ -2,6 +2,8 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -11,7 +13,7 @@ import (
 
 const (
 	// A new leader, or a new attempt, changes nothing for calmTime: what it sees first is a job catching up.
-	calmTime = 2 * time.Second
+	calmTime = time.Second
 	// A job is looked at every lookInterval, over lookWindow. One with a deadline is looked at four times as often,
 	// over a quarter of the time.
 	lookInterval, lookWindow = time.Second, 2 * time.Second
@@ -27,7 +29,9 @@ type following struct {
 	adjuster policy.Adjuster
 	// since is when the run was first seen to be the job's, and next when it is looked at again.
 	since, next time.Time
-	shards      shardWindow
+	// recovered is when the attempt was first seen.
+	recovered time.Time
+	shards    shardWindow
 }
 
 // follow notes a change of the record from old.
@@ -35,7 +39,7 @@ func (f *following) follow(v View, old *Job) {
 	j := v.Job
 	switch {
 	case old == nil || old.Attempt != j.Attempt:
-		f.since, f.next = v.Now, v.Now.Add(calmTime)
+		f.since, f.recovered, f.next = v.Now, v.Now, v.Now.Add(calmTime)
 	case old.Run.Generation != j.Run.Generation:
 		f.since = v.Now
 	case old.Move != nil && j.Move == nil && old.Move.Trial != nil:
@@ -49,16 +53,22 @@ func (f *following) follow(v View, old *Job) {
 	}
 }
 
-// epochInterval is the time between barriers: what the job's deadline was last found to need, if that is less than usual.
-func (l *Leader) epochInterval(j *Job) time.Duration {
-	switch planned, measured := j.Run.Budget.Interval, l.following.adjuster.Interval; {
-	case planned == 0:
-		return l.interval
-	case measured == 0:
-		return min(l.interval, planned)
-	default:
-		return min(l.interval, measured)
+// A commit is taken to cost at least this.
+const leastCommit = 10 * time.Millisecond
+
+// epochInterval is the time between barriers: the usual one, unless the job's deadline needs less.
+func (l *Leader) epochInterval(v View) time.Duration {
+	j, f, interval := v.Job, &l.following, l.interval
+	if planned := j.Run.Budget.Interval; planned > 0 {
+		interval = min(interval, cmp.Or(f.adjuster.Interval, planned))
 	}
+	if j.Run.Program.Goals.Deadline > 0 && j.Attempt > 1 {
+		// New tuples are late while a recovery replays the last epoch, and failures come in clusters. This is Young's
+		// best time between checkpoints, with the time since the last failure for that until the next.
+		cost, quiet := max(l.timings.commit, leastCommit), max(v.Now.Sub(f.recovered), time.Second)
+		interval = min(interval, time.Duration(math.Sqrt(2*float64(cost)*float64(quiet))))
+	}
+	return interval
 }
 
 // adjust has the job's policy look at it, and starts the move that it asks for or judges the last one.

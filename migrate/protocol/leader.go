@@ -201,7 +201,7 @@ func (l *Leader) notice(v View) {
 		l.cutAt = time.Time{}
 	}
 	if j.Barrier != nil && (old == nil || old.Barrier == nil || old.Barrier.Point != j.Barrier.Point) {
-		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(l.epochInterval(j)), time.Time{}, false
+		l.due, l.cutAt, l.wantsEpoch = v.Now.Add(l.epochInterval(v)), time.Time{}, false
 		l.rounds++
 	}
 	if old != nil && old.Move != nil && j.Move == nil && j.Run.Generation != old.Move.Run.Generation {

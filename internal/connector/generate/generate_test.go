@@ -69,3 +69,20 @@ func TestAnUpdatedRateCountsFromTheUpdate(t *testing.T) {
 		t.Errorf("%d tuples, the last due %d µs after the update", len(dues), int64(dues[len(dues)-1]-updated))
 	}
 }
+
+func TestTheBacklogIsWhatIsDueInAnyPacedPhase(t *testing.T) {
+	config := Source{Phases: []Phase{
+		{Count: new(int64(1000)), Rate: new(1000.0)}, {Count: new(int64(600)), Rate: new(100.0)}, {Rate: new(0.0001)},
+	}}
+	plan, _ := config.Bind(connector.Use{Needs: tuple.Needs{tuple.Record: true}})
+	env := connector.SourceEnv{Started: time.Now().Add(-time.Minute), Emit: func(*tuple.Batch) {}}
+	for range shards {
+		env.Shards = append(env.Shards, state.NewShard())
+	}
+	source, _ := plan.Open(env)
+	for _, want := range []int64{901, 601, 1, 0} {
+		if progress, err := source.Read(700); err != nil || progress.Backlog != want {
+			t.Fatalf("the backlog is %d (%v), want %d", progress.Backlog, err, want)
+		}
+	}
+}

@@ -81,7 +81,7 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 	first.Goals = cluster.Goals{Policy: policy.Policies[seed%5], Reliability: []float64{0, 0, 1 - 1e-12}[seed%3]}
 	if w.chance(0.6) {
 		// A deadline has the leader act soon enough for faults to meet its moves, their verdicts and their undoing.
-		first.Goals.Deadline = time.Second
+		first.Goals.Deadline, first.Demands[source].Hints.Rate = time.Second, taskRate/10
 		w.surge()
 		w.after(w.upTo(stormTime), w.surge)
 	}

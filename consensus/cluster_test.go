@@ -73,6 +73,8 @@ func newLab(t testing.TB, expect int) *lab {
 
 func (l *lab) Changed() <-chan struct{} { return l.changed.Next() }
 
+func (l *lab) TryAll(context.Context) {}
+
 func (l *lab) Members() []cluster.Node {
 	l.mu.Lock()
 	defer l.mu.Unlock()

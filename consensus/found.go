@@ -33,7 +33,7 @@ func (r *replica) found() {
 	for r.store.identity().Lineage == (lineage{}) {
 		changed := r.node.config.Members.Changed()
 		pause := time.Minute
-		if members := foundingMembers(r.node.config.Members.Members(), r.node.name); members != nil {
+		if members := r.mayFound(); members != nil {
 			err := r.foundWith(members)
 			if err == nil || errors.Is(err, errClusterExists) {
 				return
@@ -45,6 +45,18 @@ func (r *replica) found() {
 			return
 		}
 	}
+}
+
+// mayFound looks twice. Near peers answer first, and enough of them would found a cluster in each domain.
+func (r *replica) mayFound() []cluster.Node {
+	view := r.node.config.Members
+	if foundingMembers(view.Members(), r.node.name) == nil {
+		return nil
+	}
+	if view.TryAll(r.ctx); r.ctx.Err() != nil {
+		return nil
+	}
+	return foundingMembers(view.Members(), r.node.name)
 }
 
 // foundingMembers returns the live members if there are enough and self is the first by name that expects them.

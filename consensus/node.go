@@ -26,6 +26,8 @@ type Members interface {
 	Members() []cluster.Node
 	Member(name string) (cluster.Node, bool)
 	Changed() <-chan struct{}
+	// TryAll returns once every address that may hold another member has been tried.
+	TryAll(context.Context)
 }
 
 // Config describes this node's part in consensus.

@@ -51,7 +51,8 @@ type joiner struct {
 
 // target is what is known of one seed or address.
 type target struct {
-	busy    bool
+	// done is nil unless an attempt is running, and is closed at its end.
+	done    chan struct{}
 	name    string // of the node that last answered there
 	failure string // the last one logged
 }
@@ -88,7 +89,7 @@ func (j *joiner) awaitFirstRound() error {
 }
 
 func (j *joiner) run(ctx context.Context) {
-	first := j.round(ctx)
+	first := j.round(ctx, lookUpKey)
 	go func() {
 		first.Wait()
 		j.markTried()
@@ -100,7 +101,7 @@ func (j *joiner) run(ctx context.Context) {
 			return
 		}
 		if pause < joinInterval || n%settledRounds == 0 || j.missing() {
-			j.round(ctx)
+			j.round(ctx, lookUpKey)
 		}
 	}
 }
@@ -112,8 +113,26 @@ func (j *joiner) missing() bool {
 	return len(members) < 2 || slices.ContainsFunc(members, failed) || j.disputed.Load()
 }
 
-// round starts an attempt on each target that needs one, and returns without waiting for them.
-func (j *joiner) round(ctx context.Context) *sync.WaitGroup {
+// TryAll returns once every address that may hold another member has been tried, and Members shows who was found.
+func (m *Membership) TryAll(ctx context.Context) {
+	// It looks the names up itself, or it would not know which attempts another round's look-up leads to.
+	attempts, ended := m.joiner.round(ctx, "the addresses of "), make(chan struct{})
+	go func() {
+		attempts.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+		m.refresh()
+	case <-ctx.Done():
+	}
+}
+
+const lookUpKey = "the address of "
+
+// round starts an attempt on each target that needs one, and returns without waiting for them. Rounds that give the
+// same lookUp share their look-ups of names.
+func (j *joiner) round(ctx context.Context, lookUp string) *sync.WaitGroup {
 	// Peers take a new address for a name only once the old one has failed, so it is announced until they do.
 	announce := j.disputed.Swap(false)
 	attempts := new(sync.WaitGroup)
@@ -126,7 +145,7 @@ func (j *joiner) round(ctx context.Context) *sync.WaitGroup {
 		try(addr)
 	}
 	for _, seed := range j.seeds {
-		j.attempt(attempts, "the address of "+seed, func() error {
+		j.attempt(attempts, lookUp+seed, func() error {
 			ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 			defer cancel()
 			host, port, _ := net.SplitHostPort(seed)
@@ -156,20 +175,23 @@ func (j *joiner) target(key string) *target {
 	return j.targets[key]
 }
 
-// attempt runs do unless the last one for this key is still running, and logs each new kind of failure once.
+// attempt runs do or, if the last one for this key is still running, waits for that. It logs each new kind of
+// failure once.
 func (j *joiner) attempt(attempts *sync.WaitGroup, key string, do func() error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	t := j.target(key)
-	if t.busy {
+	if done := t.done; done != nil {
+		attempts.Go(func() { <-done })
 		return
 	}
-	t.busy = true
+	t.done = make(chan struct{})
 	attempts.Go(func() {
 		err := do()
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		t.busy = false
+		close(t.done)
+		t.done = nil
 		failure := "unreachable"
 		switch {
 		case err == nil || errors.Is(err, context.Canceled):

@@ -57,6 +57,13 @@ func (j *Job) discardRejects() []Event {
 	return j.endSweep(0)
 }
 
+// lacksStore reports whether the store of rejects has no place, as after a purge at rest. It is the one vertex that
+// comes after the sinks.
+func (j *Job) lacksStore() bool {
+	last := len(j.Run.Placement) - 1
+	return last > 0 && len(j.Run.Placement[last].Tasks) == 0 && !j.Run.Program.Demands[last].IsSink
+}
+
 // Replays reports whether a replay is waiting for its epoch.
 func (j *Job) Replays() bool { return j.Sweep != nil && j.Sweep.Kind == cluster.Replay }
 

@@ -37,8 +37,8 @@ func (l *Leader) export(v View) *Command {
 func (l *Leader) Export(v View, url string) (*Command, error) {
 	j := v.Job
 	placed := policy.Placed(j.Run.Placement)
-	// The last vertex, which keeps the rejects, has no place after a purge at rest, and nothing to save.
-	unborn := len(placed) < max(len(j.Run.Placement)-1, 1)
+	unplaced := len(j.Run.Placement) - len(placed)
+	unborn := unplaced > 1 || unplaced == 1 && !j.lacksStore()
 	for id := range placed.Shards {
 		unborn = unborn || len(j.Held.Of(id)) == 0
 	}

@@ -33,8 +33,11 @@ func (n *Node) serveTap(ctx context.Context, conn net.Conn) error {
 	tuples, end := p.taps.Open(request.Vertex, max(request.Rate, 1))
 	defer end()
 	// The reader sends nothing more, so this returns when it hangs up.
-	hungUp := make(chan error, 1)
-	go func() { hungUp <- frames.Receive(&request) }()
+	hungUp := make(chan struct{})
+	go func() {
+		_, _ = frames.Read()
+		close(hungUp)
+	}()
 	for {
 		select {
 		case tapped := <-tuples:

@@ -157,7 +157,7 @@ func (m *model) loadHosts(at assignment, sc *score) {
 	}
 	m.used, m.flowing = m.used[:0], m.flowing[:0]
 	for v := range m.stages {
-		s := &m.stages[v]
+		s, cores := &m.stages[v], 0.0
 		for t := s.first; t < s.end; t++ {
 			task, host, g := &m.tasks[t], &m.hosts[at[t]], &m.gauges[at[t]]
 			if g.tasks++; g.tasks == 1 {
@@ -173,9 +173,12 @@ func (m *model) loadHosts(at assignment, sc *score) {
 			}
 			m.loopLoad[m.loop[t]] += task.occupies(host)
 			if s.flatOut {
-				sc.cores += host.speed * min(1, max(0, host.cores-float64(g.running)))
+				cores += host.speed * min(1, max(0, host.cores-float64(g.running)))
 				g.running++
 			}
+		}
+		if s.flatOut {
+			sc.cores += min(cores, s.appetite*m.power)
 		}
 		for t := s.first; t < s.end && s.flatOut; t++ {
 			m.gauges[at[t]].running = 0

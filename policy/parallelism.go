@@ -28,7 +28,8 @@ func (p *planner) coresFor(v int, counts []int, wary, byCost bool) int {
 	}
 	hosts := p.poolOf(v, wary)
 	if byCost && !w.quiet {
-		return hosts.cores
+		// Each task adds channels to all its neighbours', which a vertex with next to none of the work does not repay.
+		return int(math.Ceil(w.appetite * float64(hosts.cores)))
 	}
 	return min(hosts.cores, max(mostTasks, len(hosts.hosts)))
 }

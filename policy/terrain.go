@@ -28,7 +28,9 @@ type terrain struct {
 	routes  []route
 	// recovery is FTDG's Δt, and commit the time from a barrier to its commit.
 	recovery, commit float64
-	spares           [][]spare
+	// power is all the hosts' cores, at speed 1.
+	power  float64
+	spares [][]spare
 }
 
 type domain struct {
@@ -72,6 +74,7 @@ func survey(r *Request) *terrain {
 		t.index[n.Name] = i
 		t.hosts[i] = t.newHost(r, n, own[n.Name], overheads[n.Name], usual)
 		t.hosts[i].even = even
+		t.power += t.hosts[i].cores * t.hosts[i].speed
 	}
 	for i := range r.Nodes {
 		at := (i + int(r.Turn%uint64(len(r.Nodes)))) % len(r.Nodes)

@@ -20,6 +20,8 @@ type work struct {
 	upkeep float64
 	// flatOut is set at and below a source that reads as fast as it can, whose rate is then only nominal.
 	flatOut bool
+	// appetite is the part of the cluster's cores that a vertex which is fed flat out has any use for.
+	appetite float64
 	// quiet vertices get nothing but rejects.
 	quiet  bool
 	sample cluster.VertexSample
@@ -183,6 +185,9 @@ func propagate(works []work) {
 	}
 }
 
+// A vertex's part of a job's work may turn out to be this many times what it is thought to be.
+const costDoubt = 20
+
 // assumeRates gives the sources that read flat out a rate that half fills the cluster, or less if a vertex with few
 // tasks would hold them back.
 func assumeRates(works []work, t *terrain) {
@@ -193,19 +198,18 @@ func assumeRates(works []work, t *terrain) {
 		}
 	}
 	propagate(unit)
-	var cores, total float64
-	for _, h := range t.hosts {
-		cores += h.cores * h.speed
-	}
+	var total, busy float64
 	rate := math.Inf(1)
 	for _, w := range unit {
 		if w.flatOut && w.tuples > 0 {
 			tasks := min(cmp.Or(w.Max, w.Limit), w.Limit, t.pool(w.Demand, false).cores)
 			total += w.tuples * (w.cost + w.upkeep)
-			rate = min(rate, 0.5*cores/total, 0.25*float64(tasks)/(w.tuples*(w.cost+w.wait)))
+			busy += w.tuples * (w.cost + w.wait)
+			rate = min(rate, 0.5*t.power/total, 0.25*float64(tasks)/(w.tuples*(w.cost+w.wait)))
 		}
 	}
 	for v := range works {
+		works[v].appetite = min(1, costDoubt*unit[v].tuples*(unit[v].cost+unit[v].wait)/busy)
 		if works[v].flatOut && len(works[v].Inputs) == 0 {
 			works[v].tuples = rate
 		}

@@ -30,7 +30,7 @@ func describe(j *protocol.Job, progress protocol.Progress, nodes []client.Node) 
 		}
 		flow := progress.Flows[name]
 		status.Vertices = append(status.Vertices, client.Vertex{
-			Name: name, In: flow.In, Out: flow.Out, Misses: flow.Misses, Manual: layout.Manual,
+			Name: name, In: flow.In, Out: flow.Out, Misses: flow.Misses, Lacking: flow.Lacking(), Manual: layout.Manual,
 		})
 		shards := map[int]int{}
 		for _, task := range layout.Owners {

@@ -73,6 +73,9 @@ func describeStatus(p *page, s client.Status) {
 		if v.Misses > 0 {
 			notes = append(notes, humanize.Comma(v.Misses)+" without a partner")
 		}
+		for _, field := range v.Lacking {
+			notes = append(notes, fmt.Sprintf("no tuple has had the field %q", field))
+		}
 		p.row(v.Name, humanize.Comma(v.In), humanize.Comma(v.Out), strings.Join(notes, "; "))
 	}
 	describeTasks(p, s.Tasks)

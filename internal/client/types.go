@@ -114,12 +114,13 @@ type Task struct {
 
 // Vertex counts one vertex's tuples.
 type Vertex struct {
-	Name     string  `json:"name"`
-	In       int64   `json:"in"`
-	Out      int64   `json:"out"`
-	Misses   int64   `json:"misses,omitempty" doc:"The tuples of a join's first input that had no partner."`
-	Manual   bool    `json:"manual" doc:"Held where a migrate or scale put it, until it is released."`
-	OutputMS float64 `json:"output_ms,omitempty" doc:"A sink's share of the mean latency, with any wait for a commit."`
+	Name     string   `json:"name"`
+	In       int64    `json:"in"`
+	Out      int64    `json:"out"`
+	Misses   int64    `json:"misses,omitempty" doc:"The tuples of a join's first input that had no partner."`
+	Lacking  []string `json:"lacking,omitempty" doc:"Fields that it reads and that no tuple has had, most likely misspelt."`
+	Manual   bool     `json:"manual" doc:"Held where a migrate or scale put it, until it is released."`
+	OutputMS float64  `json:"output_ms,omitempty" doc:"A sink's share of the mean latency, with any wait for a commit."`
 }
 
 // Copies says where a job's committed state is.

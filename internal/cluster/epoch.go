@@ -1,6 +1,10 @@
 package cluster
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
 
 // Point names the state of a job at a barrier. The zero Point is the empty state.
 // A recovery reuses the numbers of epochs that never committed, so the attempt is part of the name.
@@ -33,14 +37,35 @@ const (
 )
 
 // Flow counts a vertex's tuples. Misses are those of a join's first input that had no partner.
-type Flow struct{ In, Out, Misses int64 }
+type Flow struct {
+	In, Out, Misses int64
+	// Found says, of each field that only the data can vouch for, whether any tuple has had it. It is read-only.
+	Found map[string]bool `msgpack:",omitempty"`
+}
+
+// Plus is the flow of two tasks, or of two spans of time.
+func (f Flow) Plus(other Flow) Flow {
+	sum := Flow{f.In + other.In, f.Out + other.Out, f.Misses + other.Misses, f.Found}
+	if len(other.Found) > 0 {
+		sum.Found = maps.Clone(other.Found)
+		for field, found := range f.Found {
+			sum.Found[field] = sum.Found[field] || found
+		}
+	}
+	return sum
+}
+
+// Lacking names the fields that the vertex reads, and that none of its tuples has had.
+func (f Flow) Lacking() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Found)), func(field string) bool { return f.Found[field] })
+}
 
 // SumFlows adds counts up, vertex by vertex.
 func SumFlows(parts ...map[string]Flow) map[string]Flow {
 	sum := map[string]Flow{}
 	for _, part := range parts {
 		for vertex, flow := range part {
-			sum[vertex] = Flow{sum[vertex].In + flow.In, sum[vertex].Out + flow.Out, sum[vertex].Misses + flow.Misses}
+			sum[vertex] = sum[vertex].Plus(flow)
 		}
 	}
 	return sum

@@ -8,6 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxSecret = 1 << 20
@@ -39,8 +42,8 @@ func (s Secrets) Read(name string) (string, error) {
 		return "", fmt.Errorf("the secret %s: %w", name, err)
 	}
 	defer f.Close()
-	content, err := io.ReadAll(io.LimitReader(f, maxSecret+1))
-	text := strings.TrimRight(strings.TrimPrefix(string(content), "\uFEFF"), "\r\n")
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxSecret+1))
+	text := strings.TrimRight(string(content), "\r\n")
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("the secret %s: %w", name, err)

@@ -129,6 +129,7 @@ type parser struct {
 	out        tuple.Batch
 	filled     []tuple.Column
 	text, over []byte
+	merger     format.Merger
 }
 
 func (p *parser) Process(b *tuple.Batch) {
@@ -140,12 +141,15 @@ func (p *parser) Process(b *tuple.Batch) {
 			p.text = tuple.AppendText(p.text[:0], v)
 			v.Bytes = p.text
 		}
-		if err := p.decoder.Decode(v.Bytes); err != nil {
+		switch err := p.decoder.Decode(v.Bytes); {
+		case err == nil:
+			p.rows = append(p.rows, int32(row))
+		case v.Kind == tuple.String && p.in[p.field].Name == "line" && len(bytes.TrimSpace(v.Bytes)) == 0:
+		// A blank line of a log holds nothing to lose.
+		default:
 			reject := format.RejectOf(p.in, b, row, err.Error())
 			reject.Raw = bytes.Clone(v.Bytes)
 			p.env.Reject(reject)
-		} else {
-			p.rows = append(p.rows, int32(row))
 		}
 	}
 	if len(p.rows) == 0 {
@@ -173,7 +177,7 @@ func (p *parser) mergeRecords(b *tuple.Batch, out *tuple.Column) *tuple.Column {
 	for i, row := range p.rows {
 		p.text, p.over = p.inRows.Append(p.text[:0], b, int(row)), p.parsedRows.Append(p.over[:0], &p.decoder.Batch, i)
 		start := len(out.Data)
-		out.Data = format.AppendMerged(out.Data, p.text, p.over)
+		out.Data = p.merger.Append(out.Data, p.text, p.over)
 		out.AppendWord(tuple.JSON, tuple.Span(start, len(out.Data)-start))
 	}
 	return out
@@ -188,7 +192,7 @@ func (p *parser) fillFromInput(b *tuple.Batch, name string, parsed, out *tuple.C
 	out.Reset()
 	for i, row := range p.rows {
 		switch {
-		case parsed.Kinds[i] != tuple.Null:
+		case parsed.Present(i):
 			out.Append(parsed.Value(i))
 		case own >= 0:
 			out.Append(b.Columns[own].Value(int(row)))

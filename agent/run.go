@@ -27,11 +27,16 @@ type RunOptions struct {
 	Progress func(map[string]cluster.Flow)
 	// Waiting, if set, is told as often why the job waits for another system, or nothing if it does not.
 	Waiting func(cause string)
+	// Warn, if set, is told of what is allowed but most likely a mistake, such as a field that no tuple has.
+	Warn func(string)
 	// Interrupt is closed to end the job early: as if its input had ended or, with DataDir, to be resumed.
 	Interrupt <-chan struct{}
+
+	doubts *doubts
 }
 
 func (o *RunOptions) report(flows map[string]cluster.Flow, waiting string) {
+	o.doubts.review(flows, false)
 	if o.Progress != nil {
 		o.Progress(flows)
 	}
@@ -64,6 +69,7 @@ func RunJob(ctx context.Context, o RunOptions) (RunResult, error) {
 	if err != nil {
 		return RunResult{}, err
 	}
+	o.doubts = newDoubts(graph, o.Warn)
 	result := RunResult{Finite: true}
 	for _, v := range graph.Vertices {
 		result.Finite = result.Finite && (v.Source == nil || v.Source.Out.Finite)
@@ -100,7 +106,10 @@ func runInMemory(
 	for {
 		select {
 		case err := <-ended:
-			result.Rejected = run.Status().Rejected
+			status := run.Status()
+			if result.Rejected = status.Rejected; err == nil {
+				o.doubts.review(status.Flows, true)
+			}
 			return err
 		case <-ctx.Done():
 			return ctx.Err()

@@ -80,6 +80,7 @@ func awaitRest(ctx context.Context, o RunOptions, log *fileLog, lead *leader.Lea
 			if result.Interrupted = j.Phase != protocol.Finished; j.Cause != "" {
 				return errors.New(j.Cause)
 			}
+			o.doubts.review(lead.Progress(j.Name).Flows, true)
 			return nil
 		}
 		select {

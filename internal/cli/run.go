@@ -46,6 +46,7 @@ func (c *cli) run() *cobra.Command {
 			Stdin: c.stdin, Interrupt: c.interrupts(ctx, abort), Reject: c.showReject,
 			Stdout: runOutput{c.stdout, c.stderr, c.stderr.terminal && isTerminal(c.stdout), abort},
 		}
+		options.Warn = func(doubt string) { c.stderr.say("warning: %s", doubt) }
 		// A cause may differ at each try, if only by a port, so an outage is told again only now and then.
 		var told time.Time
 		options.Waiting = func(cause string) {

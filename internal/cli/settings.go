@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
 	"github.com/spf13/pflag"
 
 	"github.com/thalweg-io/thalweg/internal/job"
@@ -42,39 +40,28 @@ func fillFlags(flags *pflag.FlagSet) error {
 	if path == "" {
 		return nil
 	}
-	file, err := parser.ParseFile(path, 0)
+	text, err := readLimited(path)
 	if err != nil {
-		return fmt.Errorf("--config %s: %w", path, err)
+		return fmt.Errorf("--config: %w", err)
 	}
-	for _, document := range file.Docs {
-		settings, ok := document.Body.(*ast.MappingNode)
-		if document.Body == nil {
-			continue
-		} else if !ok {
-			return fmt.Errorf("%s must hold lines like `data-dir: /var/lib/thalweg`", path)
+	err = job.ParseKeys(text, os.LookupEnv, func(settings job.Mapping[any], problems *job.Problems) {
+		for _, setting := range settings {
+			problems.Add(setting.Key, fillFlag(flags, setting.Key, textsOf(setting.Value)))
 		}
-		for _, setting := range settings.Values {
-			if err := fillFlag(flags, setting); err != nil {
-				key := setting.Key.GetToken()
-				return fmt.Errorf("%s:%d: %s: %w", path, key.Position.Line, key.Value, err)
-			}
-		}
+	})
+	if problems, ok := errors.AsType[job.Problems](err); ok {
+		return errors.New(locate(path, problems[0]))
 	}
-	return nil
+	return err
 }
 
-func fillFlag(flags *pflag.FlagSet, setting *ast.MappingValueNode) error {
-	name := setting.Key.GetToken().Value
+func fillFlag(flags *pflag.FlagSet, name string, values []string) error {
 	flag := flags.Lookup(name)
 	if flag == nil || flag.Hidden {
 		return fmt.Errorf("no such setting; %s", job.Suggest(name, settable(flags)))
 	}
 	if flag.Changed {
 		return nil
-	}
-	values, err := textsOf(setting.Value)
-	if err != nil {
-		return err
 	}
 	if list, isList := flag.Value.(pflag.SliceValue); isList {
 		return list.Replace(values)
@@ -86,31 +73,21 @@ func fillFlag(flags *pflag.FlagSet, setting *ast.MappingValueNode) error {
 }
 
 // textsOf returns a value as it was written, so that a name such as 007 stays what it is. A mapping gives K=V pairs.
-func textsOf(node ast.Node) (texts []string, err error) {
-	switch node := node.(type) {
-	case *ast.NullNode:
-	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode:
-		texts = []string{node.GetToken().Value}
-	case *ast.SequenceNode:
-		for _, item := range node.Values {
-			more, err := textsOf(item)
-			if err != nil {
-				return nil, err
-			}
-			texts = append(texts, more...)
+func textsOf(value any) (texts []string) {
+	switch value := value.(type) {
+	case nil:
+	case []any:
+		for _, item := range value {
+			texts = append(texts, textsOf(item)...)
 		}
-	case *ast.MappingNode:
-		for _, entry := range node.Values {
-			value, err := textsOf(entry.Value)
-			if err != nil {
-				return nil, err
-			}
-			texts = append(texts, entry.Key.GetToken().Value+"="+strings.Join(value, ","))
+	case job.Mapping[any]:
+		for _, entry := range value {
+			texts = append(texts, entry.Key+"="+strings.Join(textsOf(entry.Value), ","))
 		}
 	default:
-		return nil, fmt.Errorf("write a plain value, a list or a mapping, not %s", node.Type().YAMLName())
+		texts = []string{fmt.Sprint(value)}
 	}
-	return texts, nil
+	return texts
 }
 
 // byteSize is a flag written like 512MiB.

@@ -71,10 +71,8 @@ func (r *Run) Status() Status {
 		}
 		s.Loads.Add(m.loads)
 		for _, t := range l.tasks {
-			flow := s.Flows[t.vertex.Name]
-			s.Flows[t.vertex.Name] = cluster.Flow{
-				In: flow.In + t.in.Load(), Out: flow.Out + t.out.Load(), Misses: flow.Misses + t.misses(),
-			}
+			s.Flows[t.vertex.Name] = s.Flows[t.vertex.Name].Plus(cluster.Flow{In: t.in.Load(), Out: t.out.Load(), Misses: t.misses()})
+			t.reportSearches(s.Flows)
 		}
 	}
 	s.Hurry = allEnded && !s.Ended || r.pressure.level.Load() >= hurrying

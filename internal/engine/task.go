@@ -32,6 +32,7 @@ type task struct {
 	watermark, passed int64
 	in, out           atomic.Int64
 	meter             taskMeter
+	delegator         atomic.Pointer[operator.Delegator]
 }
 
 // receiver is what an edge leads to: the next task of the loop, or an outlet to other loops.
@@ -114,7 +115,20 @@ func (t *task) open() (err error) {
 	default:
 		t.operator = newRejectStore(t)
 	}
+	if err == nil && t.endpoint != nil {
+		if delegator, has := t.endpoint.Closer.(operator.Delegator); has {
+			t.delegator.Store(&delegator)
+		}
+	}
 	return err
+}
+
+// takeSubprocessCPU returns what the task's subprocess, if it has one, has used since the last call.
+func (t *task) takeSubprocessCPU() time.Duration {
+	if delegator := t.delegator.Load(); delegator != nil {
+		return (*delegator).TakeCPU()
+	}
+	return 0
 }
 
 func (t *task) close(intact bool) {
@@ -161,7 +175,12 @@ func (t *task) emit(b *tuple.Batch) {
 	}
 }
 
-func (t *task) reject(r tuple.Reject) { t.rejects.append(t.vertex.Name, r) }
+func (t *task) reject(r tuple.Reject) {
+	if t.vertex.Conceal != nil {
+		r.Cause = t.vertex.Conceal(r.Cause)
+	}
+	t.rejects.append(t.vertex.Name, r)
+}
 
 func (t *task) advance(watermark int64) {
 	if watermark <= t.watermark {

@@ -46,7 +46,7 @@ type Plan struct {
 	Caveat    string
 }
 
-// Env is what the engine gives a task. Only Wake may be used from another goroutine.
+// Env is what the engine gives a task. Only Wake and Conceal may be used from another goroutine.
 type Env struct {
 	// Job and Vertex are names, and Input that of the vertex's first input.
 	Job, Vertex, Input string
@@ -58,6 +58,8 @@ type Env struct {
 	AllowExec bool
 	// Secret reads one of the node's secrets.
 	Secret func(name string) (string, error)
+	// Conceal, if set, takes the vertex's credentials out of what is to be logged.
+	Conceal func(string) string
 	// Context ends when the task is told to stop.
 	Context context.Context
 	// Shards has a place for each shard of the vertex; those that other tasks own are nil.
@@ -112,6 +114,12 @@ type Drainer interface {
 	Working() bool
 	// Watermark holds the input's back for the tuples that are being worked on.
 	Watermark(input int64) int64
+}
+
+// Delegator is a resident operator, or a source, that has a subprocess do its work.
+type Delegator interface {
+	// TakeCPU returns the processor time that this has used since the last call. Any goroutine may call it.
+	TakeCPU() time.Duration
 }
 
 // Combiner merges rows into partial batches for its operator. It may emit any row as it came instead, as long as

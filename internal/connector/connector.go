@@ -105,6 +105,8 @@ type SourceEnv struct {
 	// Emit hands a batch on, and may wait for room. The batch is the caller's again when it returns.
 	Emit   func(*tuple.Batch)
 	Reject func(tuple.Reject)
+	// Conceal, if set, takes the vertex's credentials out of what is to be logged. Any goroutine may call it.
+	Conceal func(string) string
 	// Wake has the engine call Read soon.
 	Wake func()
 	// Waiting says why the source cannot read at present; nil says that it can again.

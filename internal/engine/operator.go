@@ -43,7 +43,7 @@ func operatorEnv(ctx context.Context, current func() *task) operator.Env {
 	return operator.Env{
 		Job: run.Job, Vertex: t.vertex.Name, Input: run.Graph.Vertices[t.vertex.Edges[0].From].Name,
 		Task: t.index, Tasks: len(t.layout.Tasks), Tries: cmp.Or(t.vertex.Tries, cluster.DefaultTries),
-		AllowExec: run.Host.AllowExec, Secret: run.Host.Secrets.Read, Context: ctx, Shards: t.shards,
+		AllowExec: run.Host.AllowExec, Secret: run.Host.Secrets.Read, Context: ctx, Shards: t.shards, Conceal: t.vertex.Conceal,
 		Emit:   func(b *tuple.Batch) { current().emit(b) },
 		Reject: func(r tuple.Reject) { current().reject(r) },
 		Wait:   func(block func()) { current().wait(block) },

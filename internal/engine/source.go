@@ -52,7 +52,7 @@ func (t *task) openSource() error {
 	r.source, err = t.vertex.Source.Open(connector.SourceEnv{
 		Context: e.ctx, Host: run.Host, Shards: unread, Started: run.Started, Reject: e.reject,
 		Task: t.index, Tasks: len(t.layout.Tasks), Homes: t.layout.Homes,
-		Identity: t.identity(), Waiting: e.waiting, Epochs: run.Keeper != nil,
+		Identity: t.identity(), Waiting: e.waiting, Epochs: run.Keeper != nil, Conceal: t.vertex.Conceal,
 		Emit: func(b *tuple.Batch) { e.task.Load().loop.source.emit(b) },
 		Wake: func() { e.task.Load().loop.source.wake() },
 	})

@@ -25,6 +25,7 @@ func (c *compilation) graph() *engine.Graph {
 		for i, in := range v.inputs {
 			edge := &built.Edges[i]
 			edge.Route, edge.Key = v.route(in, keys[v])
+			edge.Sought = v.sought(i)
 			built.Inputs = append(built.Inputs, edge.From)
 			built.Feeds = append(built.Feeds,
 				cluster.Feed{Shuffled: edge.Route == engine.ByKey, Single: edge.Route == engine.Forward, Rejects: edge.Rejects})

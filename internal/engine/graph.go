@@ -49,6 +49,14 @@ type Edge struct {
 	Key []int
 	// Yields is set on the first input of an operator.Lookup if it may be slowed while the second loads.
 	Yields bool
+	// Sought lists the fields that the vertex names, and that only the data can vouch for.
+	Sought []Sought
+}
+
+// Sought is a field and its position upstream.
+type Sought struct {
+	Field  string
+	Column int
 }
 
 // RejectColumns is the Columns of an edge that carries rejects whole.

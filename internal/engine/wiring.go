@@ -67,6 +67,9 @@ func (r *Run) wireEdge(tasks [][]*task, v, e int) {
 	edge := &vertex.Edges[e]
 	from, to := r.Placement[edge.From].Tasks, r.Placement[v].Tasks
 	for i, sender := range tasks[edge.From] {
+		if sender != nil {
+			sender.addSearch(vertex, edge)
+		}
 		if len(from) == len(to) && r.chained(v, i) {
 			continue
 		}

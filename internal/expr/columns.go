@@ -268,7 +268,7 @@ func (e *Evaluator) binary(op operation, left, right step) step {
 				}
 			}
 			v, err := op.apply(a.Value(row), b.Value(row), &e.scratch)
-			if err != nil {
+			if err != nil || len(v.Bytes) > 0 && e.spend(len(v.Bytes)) != nil {
 				v, e.unusual = tuple.Value{}, append(e.unusual, row)
 			}
 			if v.Kind.HasBytes() {

@@ -27,27 +27,22 @@ type Evaluator struct {
 
 	machine vm.VM
 	row     int
-	env     fieldReader
-	out     tuple.Column
+	// spent is the cost of the current row or, by column, the bytes built for the batch.
+	spent int
+	out   tuple.Column
 }
 
 // Evaluator returns a new evaluator.
 func (b *Bound) Evaluator() *Evaluator {
-	e := &Evaluator{Bound: b}
+	e := &Evaluator{Bound: b, machine: vm.VM{MemoryBudget: maxSteps}}
 	e.byColumn = e.stepOf(b.root)
-	e.env = func(slot int) (any, error) {
-		if b.columns[slot] < 0 {
-			return nil, nil
-		}
-		return toNative(e.batch.Columns[b.columns[slot]].Value(e.row))
-	}
 	return e
 }
 
 // Eval returns a value for each row, and the rows that failed, in order; those are null.
 // Both are read-only, and valid until the next call and for as long as the batch is.
 func (e *Evaluator) Eval(b *tuple.Batch) (*tuple.Column, []Failure) {
-	e.batch, e.unusual, e.failures = b, e.unusual[:0], e.failures[:0]
+	e.batch, e.unusual, e.failures, e.spent = b, e.unusual[:0], e.failures[:0], 0
 	var computed *tuple.Column
 	if e.byColumn != nil {
 		if computed = e.byColumn(); len(e.unusual) == 0 {
@@ -62,6 +57,9 @@ func (e *Evaluator) Eval(b *tuple.Batch) (*tuple.Column, []Failure) {
 			continue
 		}
 		v, err := e.run(row)
+		if len(e.out.Data)+len(v.Bytes) > maxResults {
+			err = errResults
+		}
 		if err != nil {
 			v, e.failures = tuple.Value{}, append(e.failures, Failure{Row: row, Cause: err.Error()})
 		}

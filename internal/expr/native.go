@@ -16,12 +16,23 @@ import (
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-// fieldReader is the virtual machine's environment. A field is converted only if it is reached.
-type fieldReader func(slot int) (any, error)
+// field converts a field of the current row, which happens only if the virtual machine reaches it.
+func (e *Evaluator) field(slot int) (any, error) {
+	if e.columns[slot] < 0 {
+		return nil, nil
+	}
+	v := e.batch.Columns[e.columns[slot]].Value(e.row)
+	if err := e.spend(len(v.Bytes)); err != nil {
+		return nil, err
+	}
+	return toNative(v)
+}
 
 // functions are what compileProgram puts in place of fields and operators. In them, a decimal is a json.Number.
+// The machine's environment is the Evaluator.
 var functions = map[string]func(...any) (any, error){
-	"$field":   func(a ...any) (any, error) { return a[0].(fieldReader)(a[1].(int)) },
+	"$field":   func(a ...any) (any, error) { return a[0].(*Evaluator).field(a[1].(int)) },
+	"$weighed": func(a ...any) (any, error) { return a[1], a[0].(*Evaluator).weigh(a[1]) },
 	"$same":    func(a ...any) (any, error) { return a[0], nil },
 	"$is":      func(a ...any) (any, error) { return a[0] == a[1], nil },
 	"$missing": func(a ...any) (any, error) { return (a[0] == nil) == a[1], nil },

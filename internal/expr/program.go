@@ -84,12 +84,19 @@ func (r *rewriter) rewrite(node ast.Node) ast.Node {
 		if _, method := n.Callee.(*ast.MemberNode); method {
 			return &ast.ChainNode{Node: n}
 		}
+	case *ast.ArrayNode, *ast.MapNode:
+		return weighed(n)
 	case *ast.SliceNode:
 		return r.unlessNull(&n.Node, n)
 	case *ast.BuiltinNode:
 		return r.rewriteBuiltin(n)
 	}
 	return node
+}
+
+// weighed counts a value toward the tuple's cost.
+func weighed(value ast.Node) ast.Node {
+	return call("$weighed", &ast.IdentifierNode{Value: "$env"}, value)
 }
 
 func binaryCall(operator string, left, right ast.Node) ast.Node {
@@ -106,10 +113,12 @@ func (r *rewriter) rewriteBinary(n *ast.BinaryNode) ast.Node {
 		return r.let(n.Left, func(left ast.Node) ast.Node {
 			return r.choose(call("$is", left, deciding), deciding, binaryCall(n.Operator, left, n.Right))
 		})
+	case known && op == opAdd:
+		return weighed(binaryCall(n.Operator, n.Left, n.Right))
 	case known:
 		return binaryCall(n.Operator, n.Left, n.Right)
 	case n.Operator == "in":
-		return call("$in", n.Left, n.Right)
+		return call("$in", n.Left, weighed(n.Right))
 	case n.Operator == "matches":
 		if text, ok := n.Right.(*ast.StringNode); ok {
 			_, err := regexp.Compile(text.Value)
@@ -124,6 +133,9 @@ func (r *rewriter) rewriteBinary(n *ast.BinaryNode) ast.Node {
 
 func (r *rewriter) rewriteBuiltin(n *ast.BuiltinNode) ast.Node {
 	var whole ast.Node = n
+	if n.Name == "map" || n.Name == "concat" {
+		whole = weighed(n)
+	}
 	for i, argument := range n.Arguments {
 		switch a := argument.(type) {
 		case *ast.PredicateNode:
@@ -171,12 +183,15 @@ func (r *rewriter) unlessNull(operand *ast.Node, whole ast.Node) ast.Node {
 
 // run evaluates one row in the virtual machine.
 func (e *Evaluator) run(row int) (tuple.Value, error) {
-	e.row = row
-	result, err := e.machine.Run(e.program, e.env)
+	e.row, e.spent = row, 0
+	result, err := e.machine.Run(e.program, e)
 	if err != nil {
 		var located *file.Error
 		if errors.As(err, &located) {
 			err = errors.New(located.Message)
+		}
+		if err.Error() == "memory budget exceeded" {
+			err = errSteps
 		}
 		return tuple.Value{}, err
 	}

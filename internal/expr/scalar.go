@@ -83,6 +83,9 @@ func (op operation) apply(a, b tuple.Value, scratch *[]byte) (tuple.Value, error
 	}
 	switch op.resultKind(a.Kind, b.Kind) {
 	case tuple.String:
+		if len(a.Bytes)+len(b.Bytes) > maxText {
+			return tuple.Value{}, errLongText
+		}
 		*scratch = append(append((*scratch)[:0], a.Bytes...), b.Bytes...)
 		return tuple.OfText(*scratch), nil
 	case tuple.Int:

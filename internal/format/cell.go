@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -14,13 +15,13 @@ func (d *Decoder) convert(slot int, cell *tuple.Value) (err error) {
 	kind, room := d.slots[slot].kind, &d.scratch[slot]
 	switch {
 	case d.isMissing(*cell):
-		*cell = tuple.Value{}
+		*cell = tuple.Blank()
 	case kind == tuple.Null || cell.Kind == tuple.Null || cell.Kind == kind:
 	case kind == tuple.String:
 		*room = tuple.AppendText((*room)[:0], *cell)
 		*cell = tuple.OfText(*room)
 	case cell.Kind == tuple.String && len(bytes.TrimSpace(cell.Bytes)) == 0:
-		*cell = tuple.Value{}
+		*cell = tuple.Blank()
 	case kind == tuple.Bool:
 		*cell, err = d.toBool(*cell)
 	case kind == tuple.Time:
@@ -59,15 +60,44 @@ func (d *Decoder) toTime(slot int, v tuple.Value) (tuple.Value, error) {
 	return tuple.OfTime(moment), err
 }
 
+func isNumeric(kind tuple.Kind) bool {
+	return kind == tuple.Int || kind == tuple.Float || kind == tuple.Decimal
+}
+
+// typeset respells the minus sign and the spaces that spreadsheets and web pages put in numbers.
+var typeset = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ")
+
+// parseTypeset is the slow way to read a number, for those that the quick one has refused.
+func (d *Decoder) parseTypeset(text []byte) (tuple.Value, bool) {
+	text = bytes.TrimSpace([]byte(typeset.Replace(string(text))))
+	switch comma := bytes.ContainsRune(text, ','); {
+	case d.input.Decimal == ",", d.table.commas && comma:
+		text = withDecimalPoint(text, ',', true, &d.spare)
+	case d.input.Decimal == ".", !comma:
+		text = withDecimalPoint(text, '.', true, &d.spare)
+	}
+	return tuple.ParseNumber(text)
+}
+
+// lostDigits reports whether a float is too coarse for the whole number that it stands for, as is a spreadsheet's
+// 1.23457E+11 for an id.
+func lostDigits(written, number tuple.Value) bool {
+	return number.Kind == tuple.Float && (math.Abs(number.Float()) >= 1<<53 ||
+		bytes.Contains(written.Bytes, []byte("E+")) && bytes.ContainsAny(written.Bytes, ".,"))
+}
+
 func (d *Decoder) toNumber(v tuple.Value, kind tuple.Kind, room *[]byte) (tuple.Value, error) {
-	number, ok := v, v.Kind == tuple.Int || v.Kind == tuple.Float || v.Kind == tuple.Decimal
+	number, ok := v, isNumeric(v.Kind)
 	if v.Kind == tuple.String {
 		text := v.Bytes
 		// A table's cells have been respelled already if the mark is a comma.
 		if mark := d.input.Decimal; mark == "." || mark == "," && !d.tabular() {
 			text = withDecimalPoint(bytes.TrimSpace(text), mark[0], true, &d.spare)
 		}
-		if number, ok = tuple.ParseNumber(text); !ok && d.input.Decimal == "" && bytes.ContainsRune(text, ',') {
+		if number, ok = tuple.ParseNumber(text); !ok {
+			number, ok = d.parseTypeset(v.Bytes)
+		}
+		if !ok && d.input.Decimal == "" && bytes.ContainsRune(text, ',') {
 			return v, fmt.Errorf(`%s has a comma; set decimal: "," if it is the decimal mark, or "." if it groups digits`,
 				shown(v))
 		}
@@ -76,6 +106,8 @@ func (d *Decoder) toNumber(v tuple.Value, kind tuple.Kind, room *[]byte) (tuple.
 		return v, fmt.Errorf("%s is not a number; if it means no value, list it under missing", shown(v))
 	}
 	switch {
+	case kind == tuple.Int && lostDigits(v, number):
+		return v, fmt.Errorf("%s has lost digits; export the column as text or as whole numbers, or declare it as float", shown(v))
 	case kind == tuple.Int:
 		if number = tuple.Canonical(number); number.Kind != tuple.Int {
 			return v, fmt.Errorf("%s is not a whole number of 64 bits; declare it as decimal under fields", shown(v))

@@ -32,7 +32,8 @@ type csvCell struct {
 }
 
 // split reads the row that data starts with into t.cells, and returns where its last cell ends.
-// It returns len(data) and false if a quote is still open there, and less and false if text follows a closing quote.
+// It returns len(data) and false if a quote is still open there, and less and false if text follows a closing quote
+// or there are more than MaxFields cells.
 func (t *table) split(data []byte, quoting bool) (end int, ok bool) {
 	t.cells = t.cells[:0]
 	for i := 0; ; i++ {
@@ -53,6 +54,9 @@ func (t *table) split(data []byte, quoting bool) (end int, ok bool) {
 			if i = t.skipPadding(data, i); at(data, i) == '\r' {
 				i++
 			}
+		}
+		if len(t.cells) > MaxFields {
+			return 0, false
 		}
 		if i == len(data) || data[i] != t.delimiter {
 			return i, i == len(data) || data[i] == '\n'
@@ -124,20 +128,28 @@ func (c csvCell) unquoted(room *[]byte) []byte {
 
 func (d *Decoder) parseCSV(row []byte) error {
 	t := &d.table
-	if _, ok := t.split(row, true); !ok {
-		if d.format != "tsv" {
-			return errors.New(`a quoted cell is not closed, or text follows its closing quote; write a quote inside one as ""`)
-		}
-		t.split(row, false)
+	_, ok := t.split(row, true)
+	if !ok && d.format == "tsv" {
+		_, ok = t.split(row, false)
 	}
 	switch width := t.width(); {
-	case width == 0 && !t.cells[0].quoted, len(t.names) > 1 && bytes.Equal(row, t.header):
+	case len(t.cells) > MaxFields:
+		return errManyFields
+	case len(t.names) > 1 && bytes.Equal(bytes.TrimPrefix(row, byteOrderMark), t.header):
+		return errBlank
+	case !ok:
+		return errors.New(`a quoted cell is not closed, or text follows its closing quote; write a quote inside one as ""`)
+	case width == 0 && !t.cells[0].quoted:
 		return errBlank
 	case width > len(t.names) || len(t.cells) < len(t.names):
 		return fmt.Errorf("the row has %d cells and the header %d; if the header was misread, set header_line or delimiter",
 			len(t.cells), len(t.names))
 	case !utf8.Valid(row):
-		return errors.New("the row is not UTF-8; set encoding, for example to windows-1252")
+		return errNotUTF8
+	case t.commas && d.input.Decimal == "":
+		if err := d.checkPoints(); err != nil {
+			return err
+		}
 	}
 	d.begin()
 	for i, slot := range t.slots {
@@ -146,6 +158,23 @@ func (d *Decoder) parseCSV(row []byte) error {
 		}
 	}
 	d.finish()
+	return nil
+}
+
+// checkPoints refuses a number such as 1.234 between semicolons, where the point is as likely to group digits.
+func (d *Decoder) checkPoints() error {
+	for i, slot := range d.table.slots {
+		if slot < 0 || !isNumeric(d.slots[slot].kind) {
+			continue
+		}
+		text := bytes.TrimSpace(d.table.cells[i].text)
+		digits := bytes.TrimPrefix(text, []byte("-"))
+		if point := skipDigits(digits, 0); point > 0 && point <= 3 && digits[0] != '0' && at(digits, point) == '.' &&
+			len(digits) == point+4 && skipDigits(digits, point+1) == len(digits) {
+			return fmt.Errorf(`%s: %q has two readings; set decimal: "," if the point groups digits, or "." if not`,
+				d.slots[slot].name, text)
+		}
+	}
 	return nil
 }
 
@@ -164,8 +193,10 @@ func (d *Decoder) putCell(name []byte, slot int, cell csvCell) {
 	case len(text) > 0:
 		d.put(name, slot, tuple.OfText(text))
 	case cell.quoted:
-		d.put(name, -1, tuple.OfText(text))
+		if d.put(name, -1, tuple.OfText(text)); slot >= 0 {
+			d.cells[slot] = tuple.Blank()
+		}
 	default:
-		d.put(name, -1, tuple.Value{})
+		d.put(name, slot, tuple.Blank())
 	}
 }

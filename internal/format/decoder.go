@@ -8,8 +8,16 @@ import (
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-// errBlank marks a record that holds no tuple and is no fault.
-var errBlank = errors.New("the text is blank")
+// MaxFields is the most fields or cells that a record may have. A spreadsheet has 16,384 columns.
+const MaxFields = 20_000
+
+var (
+	// errBlank marks a record that holds no tuple and is no fault.
+	errBlank      = errors.New("the text is blank")
+	errManyFields = fmt.Errorf("the record has more than %d fields", MaxFields)
+	errDeep       = fmt.Errorf("values are nested more than %d deep", maxDepth)
+	errNotUTF8    = errors.New("the text is not UTF-8; set encoding, for example to windows-1252")
+)
 
 // Decoder turns records into the rows of a batch. A record that fails adds nothing to it.
 type Decoder struct {

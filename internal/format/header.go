@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -20,6 +21,8 @@ type sampleRow struct {
 	text      []byte
 	names     []string
 	padded    bool
+	// bareReturn is set if a cell has a carriage return outside quotes, and crowded if there are too many cells.
+	bareReturn, crowded bool
 	// end is where the next row starts.
 	end int
 }
@@ -62,10 +65,15 @@ func (d *Decoder) readHeader(data []byte, final bool) (int, error) {
 		return len(data), nil
 	case best == nil:
 		return -1, nil
-	case bytes.ContainsRune(best.text, '\r') && !bytes.ContainsRune(best.text, '"'):
-		return 0, errors.New("lines end in a bare carriage return; save the file with LF or CRLF line ends")
 	case bytes.ContainsRune(best.text, 0):
-		return 0, errors.New("the header holds NUL bytes; if the text is UTF-16, set encoding: utf-16le")
+		return 0, errors.New("the header holds NUL bytes; if the text is UTF-16, set encoding: utf-16le; " +
+			"if it is a workbook, save it as CSV")
+	case best.bareReturn:
+		return 0, errBareReturn
+	case best.crowded:
+		return 0, errManyFields
+	case !utf8.Valid(best.text) && d.lacking(best.names) != "":
+		return 0, errNotUTF8
 	case d.lacking(best.names) != "" && !final && len(best.names) == 1 && bytes.Count(data, []byte("\n")) < sampleRows:
 		return -1, nil // It may be a title, with the header still to come.
 	}
@@ -90,8 +98,9 @@ func sample(data []byte, start int, delimiter byte, final bool) (rows []sampleRo
 			name := string(cell.unquoted(new([]byte)))
 			row.names = append(row.names, strings.TrimSpace(name))
 			row.padded = row.padded || !cell.quoted && name != strings.TrimSpace(name)
+			row.bareReturn = row.bareReturn || !cell.quoted && strings.Contains(strings.TrimSpace(name), "\r")
 		}
-		if row.end = start; len(row.names) > 0 {
+		if row.end, row.crowded = start, len(t.cells) > MaxFields; len(row.names) > 0 {
 			rows = append(rows, row)
 		}
 	}
@@ -160,8 +169,9 @@ func (d *Decoder) lacking(names []string) string {
 // columnsNamed finds a name as it is spelled or else ignoring case, spaces, hyphens and underscores.
 func columnsNamed(names []string, name string) (columns []int) {
 	exact := slices.Contains(names, name)
+	loose := folded(name)
 	for i, other := range names {
-		if other == name || !exact && folded(other) == folded(name) {
+		if other == name || !exact && folded(other) == loose {
 			columns = append(columns, i)
 		}
 	}
@@ -179,7 +189,9 @@ func folded(name string) string {
 
 func (d *Decoder) adoptHeader(row *sampleRow) error {
 	if name := d.lacking(row.names); name != "" {
-		distance := func(other string) int { return levenshtein.ComputeDistance(folded(name), folded(other)) }
+		distance := func(other string) int {
+			return levenshtein.ComputeDistance(folded(name), folded(other[:min(len(other), 256)]))
+		}
 		nearest := slices.MinFunc(row.names, func(a, b string) int { return distance(a) - distance(b) })
 		return fmt.Errorf("the header has no column %q; the nearest is %.80q (if the header was misread, set "+
 			"header_line or delimiter)", name, nearest)

@@ -24,7 +24,12 @@ func (d *Decoder) parseJSON(s []byte) error {
 		return errBlank
 	}
 	if s[first] != '{' {
-		return errors.New("the line is not a JSON object; the json format is one whole object a line")
+		// Files that were joined end to end each bring their byte order mark.
+		if bytes.HasPrefix(s, byteOrderMark) && at(s, len(byteOrderMark)) == '{' {
+			return d.parseJSON(s[len(byteOrderMark):])
+		}
+		return errors.New("the line is not a JSON object; the json format is one whole object a line, " +
+			"which `jq -c '.[]'` makes of an array")
 	}
 	i := first
 	for n := 0; ; n++ {
@@ -34,6 +39,8 @@ func (d *Decoder) parseJSON(s []byte) error {
 		} else if next := skipSpace(s, i+1-min(n, 1)); at(s, next) == '}' {
 			i = next + 1
 			break
+		} else if n >= MaxFields {
+			return errManyFields
 		} else if i, slot = d.learnMember(s, i, n); i < 0 {
 			return brokenJSON(s, ^i)
 		}
@@ -69,6 +76,9 @@ func (d *Decoder) parseJSON(s []byte) error {
 	if end := skipSpace(s, i); end < len(s) {
 		return brokenJSON(s, end)
 	}
+	if !utf8.Valid(s) {
+		return errNotUTF8
+	}
 	if d.record >= 0 {
 		d.keepJSON(s[first:i])
 	}
@@ -99,11 +109,8 @@ func (d *Decoder) learnMember(s []byte, from, n int) (value, slot int) {
 	return value, slot
 }
 
-// keepJSON makes the Record column, which is valid UTF-8 on one line.
+// keepJSON makes the Record column, which is on one line.
 func (d *Decoder) keepJSON(object []byte) {
-	if !utf8.Valid(object) {
-		object = bytes.ToValidUTF8(object, []byte(string(utf8.RuneError)))
-	}
 	if bytes.IndexByte(object, '\n') >= 0 {
 		object = bytes.ReplaceAll(object, []byte("\n"), []byte(" "))
 	}
@@ -125,6 +132,10 @@ func (d *Decoder) keepJSON(object []byte) {
 func brokenJSON(s []byte, i int) error {
 	if i >= len(s) {
 		return errors.New("the JSON is cut short; the json format is one whole object a line")
+	}
+	if count := func(b byte) int { return bytes.Count(s[:i], []byte{b}) }; (s[i] == '[' || s[i] == '{') &&
+		count('[')+count('{')-count(']')-count('}') >= maxDepth {
+		return errDeep
 	}
 	return fmt.Errorf("the JSON is broken at byte %d, near %q", i+1, s[max(0, i-12):min(len(s), i+12)])
 }

@@ -224,7 +224,9 @@ func ValueOf(raw []byte, scratch *[]byte) tuple.Value {
 		return tuple.Value{Kind: tuple.JSON, Bytes: raw}
 	case 't', 'f':
 		return tuple.OfBool(raw[0] == 't')
-	case 'n', 0:
+	case 'n':
+		return tuple.Blank()
+	case 0:
 		return tuple.Value{}
 	}
 	// A number beyond the range of a float comes back as an infinity.

@@ -40,9 +40,12 @@ func closingQuote(text []byte) int {
 }
 
 func (d *Decoder) parseLogfmt(text []byte) error {
-	pairs := 0
+	pairs, fields := 0, 0
 	d.begin()
 	for i := skipSpace(text, 0); i < len(text); i = skipSpace(text, i) {
+		if fields++; fields > MaxFields {
+			return errManyFields
+		}
 		start := i
 		for at(text, i) > ' ' && text[i] != '=' && text[i] != '"' {
 			i++
@@ -64,7 +67,7 @@ func (d *Decoder) parseLogfmt(text []byte) error {
 					i++
 				}
 				if v = tuple.OfText(text[start:i]); i == start {
-					v = tuple.Value{}
+					v = tuple.Blank()
 				}
 			}
 		}

@@ -27,6 +27,9 @@ func (d *Decoder) parseMsgpack(record []byte) error {
 	if err != nil {
 		return errors.New("the record is not a MessagePack map")
 	}
+	if n > MaxFields {
+		return errManyFields
+	}
 	d.begin()
 	for range n {
 		var name []byte
@@ -50,7 +53,7 @@ func (d *Decoder) parseMsgpack(record []byte) error {
 func readMsgpack(data []byte, room *[]byte) (v tuple.Value, rest []byte, err error) {
 	switch msgp.NextType(data) {
 	case msgp.NilType:
-		return v, data[1:], nil
+		return tuple.Blank(), data[1:], nil
 	case msgp.BoolType:
 		b, rest, err := msgp.ReadBoolBytes(data)
 		return tuple.OfBool(b), rest, err
@@ -85,7 +88,7 @@ func msgpackToJSON(dst, data []byte, depth int) (out, rest []byte, err error) {
 	opener, header := byte('['), msgp.ReadArrayHeaderBytes
 	switch kind := msgp.NextType(data); {
 	case depth >= maxDepth:
-		return dst, nil, fmt.Errorf("values are nested more than %d deep", maxDepth)
+		return dst, nil, errDeep
 	case kind == msgp.MapType:
 		opener, header = '{', msgp.ReadMapHeaderBytes
 	case kind != msgp.ArrayType:

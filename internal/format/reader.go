@@ -23,6 +23,8 @@ const (
 // ErrWaiting is what an input returns, and a Reader passes on, when it has nothing now but has not ended.
 var ErrWaiting = errors.New("no input at present")
 
+var errBareReturn = errors.New("lines end in a bare carriage return; save the file with LF or CRLF line ends")
+
 var byteOrderMark = []byte("\xEF\xBB\xBF")
 
 // Position is the start of a record: how many bytes and lines come before it. In MessagePack, a record is a line.
@@ -160,6 +162,9 @@ func (r *Reader) cut(data []byte) (record []byte, length, lines int, err error) 
 	if length = end + 1; end < 0 && !r.ended {
 		return nil, 0, 0, nil
 	} else if end < 0 {
+		if len(data) == len(r.unread) && r.returnsOnly() {
+			return nil, 0, 0, fmt.Errorf("%s: %w", r.origin, errBareReturn)
+		}
 		end, length = len(data), len(data)
 	}
 	if lines = 1; r.decoder.table.delimiter != 0 {
@@ -171,6 +176,12 @@ func (r *Reader) cut(data []byte) (record []byte, length, lines int, err error) 
 	return data[:end], length, lines, nil
 }
 
+// returnsOnly is asked when unread has no line feed. It reports whether all the input so far is such lines as the
+// classic Mac OS wrote, which would pass for one.
+func (r *Reader) returnsOnly() bool {
+	return r.Line == 0 && r.dropped == 0 && bytes.ContainsRune(bytes.TrimSpace(r.unread), '\r')
+}
+
 // more is called when unread holds no whole record. It reports whether it passed a line that is too long.
 func (r *Reader) more() (passedLong bool, err error) {
 	if r.dropped == 0 && len(r.unread) < MaxRecord {
@@ -178,6 +189,9 @@ func (r *Reader) more() (passedLong bool, err error) {
 	}
 	if r.decoder.format == "msgpack" {
 		return false, fmt.Errorf("%s: record %d is broken, or larger than %d MiB", r.origin, r.Line+1, MaxRecord>>20)
+	}
+	if r.returnsOnly() {
+		return false, fmt.Errorf("%s: %w", r.origin, errBareReturn)
 	}
 	if r.dropped == 0 {
 		r.long = bytes.Clone(r.unread[:shownOfLong])

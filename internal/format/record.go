@@ -91,35 +91,36 @@ func appendChosen(dst, record []byte, names []string, keep bool) []byte {
 	return closeWith(dst, '}')
 }
 
-// AppendMerged adds the record base, with the members of over replacing or following its own.
-func AppendMerged(dst, base, over []byte) []byte {
-	dst = append(dst, '{')
-	m := MembersOf(base)
-	for m.Next() {
-		text := m.Text
-		if other := memberText(over, m.Name); other != nil {
-			text = other
+// Merger merges records, in time that grows only with their length.
+type Merger struct {
+	names Names
+	texts [][]byte
+}
+
+// Append adds the record base, with the members of over replacing or following its own.
+func (r *Merger) Append(dst, base, over []byte) []byte {
+	r.names.Reset()
+	r.texts = r.texts[:0]
+	for _, record := range [...][]byte{base, over} {
+		m := MembersOf(record)
+		for m.Next() {
+			if i := r.names.Index(m.Name); i >= 0 {
+				r.texts[i] = m.Text
+			} else {
+				r.names.Add(m.Name)
+				r.texts = append(r.texts, m.Text)
+			}
 		}
-		dst = append(append(dst, text...), ',')
 	}
-	m = MembersOf(over)
-	for m.Next() {
-		if memberText(base, m.Name) == nil {
-			dst = append(append(dst, m.Text...), ',')
-		}
+	dst = append(dst, '{')
+	for _, text := range r.texts {
+		dst = append(append(dst, text...), ',')
 	}
 	return closeWith(dst, '}')
 }
 
-func memberText(object, name []byte) (text []byte) {
-	m := MembersOf(object)
-	for m.Next() {
-		if string(m.Name) == string(name) {
-			text = m.Text
-		}
-	}
-	return text
-}
+// AppendMerged is Merger.Append for a caller that is in no hurry.
+func AppendMerged(dst, base, over []byte) []byte { return new(Merger).Append(dst, base, over) }
 
 func indexOf(names []string, name []byte) int {
 	for i := range names {

@@ -46,6 +46,9 @@ func checkForm(replay []byte, form byte) error {
 	case replay[0] != form:
 		return errors.New("a source has taken an operator's name, or the reverse")
 	}
+	if count, ok := tuple.Sound(replay[1:]); !ok || count%2 != 0 || form == keptRecord && count != 4 {
+		return errors.New("what was kept of it is damaged")
+	}
 	return nil
 }
 

@@ -169,7 +169,8 @@ func (r *TimeReader) readSpelled(text []byte) (int64, error) {
 		}
 	}
 	if _, isNumber := tuple.ParseNumber([]byte(spelled)); isNumber {
-		return 0, fmt.Errorf("%.60q is a number; set time.format to unix, unix_ms or unix_us", spelled)
+		return 0, fmt.Errorf("%.60q is a number; set time.format to unix, unix_ms, unix_us or \"%%Y%%m%%d\", "+
+			"unless it is a spreadsheet's count of days, which must be saved as a date", spelled)
 	}
 	return 0, fmt.Errorf(`%.60q is not an ISO 8601 time; set time.format, such as "%%d/%%m/%%Y %%H:%%M:%%S" if the `+
 		`day comes first or "%%m/%%d/%%Y %%H:%%M:%%S" if the month does`, spelled)

@@ -78,7 +78,31 @@ func ParseInto(text []byte, lookup func(string) (string, bool), target any, chec
 	return f.Locate(problems).Err()
 }
 
+// ParseKeys reads a file that is written like a job file, but whose keys only check knows. It may have none.
+// Its error is of type Problems.
+func ParseKeys(text []byte, lookup func(string) (string, bool), check func(Mapping[any], *Problems)) error {
+	f, document, problems := read(text, lookup)
+	keys, ok := document.(Mapping[any])
+	switch {
+	case len(problems) > 0:
+		return problems
+	case !ok && document != nil:
+		return Problems{{Line: 1, Cause: "the file holds no keys", Fix: "write lines like `key: value`"}}
+	}
+	check(keys, &problems)
+	return f.Locate(problems).Err()
+}
+
 func parse(text []byte, lookup func(string) (string, bool), keyless Problem) (*File, Mapping[any], Problems) {
+	f, document, problems := read(text, lookup)
+	keys, ok := document.(Mapping[any])
+	if !ok && len(problems) == 0 {
+		problems = Problems{keyless}
+	}
+	return f, keys, problems
+}
+
+func read(text []byte, lookup func(string) (string, bool)) (*File, any, Problems) {
 	if len(text) > MaxBytes {
 		return nil, nil, Problems{tooLarge}
 	}
@@ -87,14 +111,7 @@ func parse(text []byte, lookup func(string) (string, bool), keyless Problem) (*F
 	}
 	r := reader{lookup: lookup, lines: map[string]int{}}
 	document := r.document(text)
-	if len(r.problems) > 0 {
-		return nil, nil, r.problems
-	}
-	keys, ok := document.(Mapping[any])
-	if !ok {
-		return nil, nil, Problems{keyless}
-	}
-	return &File{lines: r.lines}, keys, nil
+	return &File{lines: r.lines}, document, r.problems
 }
 
 func jobOf(keys Mapping[any]) (*Job, Problems) {

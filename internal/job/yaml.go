@@ -35,7 +35,7 @@ func (r *reader) document(text []byte) any {
 	err := decoder.Decode(&first)
 	if err == nil {
 		if err = decoder.Decode(&second); err == nil && second.Content[0].ShortTag() != "!!null" {
-			r.fail(second.Line, "", "a second document starts here", "put each job in a file of its own")
+			r.fail(second.Line, "", "a second document starts here", "remove the --- and put what follows in a file of its own")
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -60,6 +60,8 @@ var (
 		fix  string
 	}{
 		{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+		{regexp.MustCompile("^```"), "remove the lines of ``` that came with the text"},
+		{regexp.MustCompile(`^[^"']*\x{A0}`), "type the spaces again: some are no-break spaces, as copied from a web page"},
 		{regexp.MustCompile(`[\[{][^"']*\$\{`), `inside { } or [ ], put a variable in quotes: "${NAME}"`},
 		{regexp.MustCompile(`"[^"]*\\[^"\\nt]`), "put text that has backslashes in single quotes"},
 		{regexp.MustCompile(`: +([!*&%@]|[^"'{\[]*( \? |\w\[))`), "put the value in quotes"},
@@ -73,9 +75,9 @@ func (r *reader) syntaxError(text []byte, err error) {
 		cause = parts[2]
 	}
 	cause = "not valid YAML: " + cause
-	// The parser names the line on which the broken construct starts, or the one before it.
+	// The parser names the line on which the broken construct starts, or one beside it.
 	lines := bytes.Split(text, []byte("\n"))
-	for at := max(line, 1); at <= min(line+1, len(lines)); at++ {
+	for at := max(line-1, 1); at <= min(line+1, len(lines)); at++ {
 		for _, pitfall := range pitfalls {
 			if pitfall.sign.Match(lines[at-1]) {
 				r.fail(at, "", cause, pitfall.fix)
@@ -132,6 +134,8 @@ func (r *reader) mapping(node *yaml.Node, path string, depth int) Mapping[any] {
 		switch {
 		case key.Kind != yaml.ScalarNode || len(key.Value) > maxKeyBytes:
 			r.fail(key.Line, path, fmt.Sprintf("a key must be plain text of at most %d bytes", maxKeyBytes), "")
+		case strings.Contains(key.Value, ":\u00a0") || strings.HasPrefix(key.Value, "\u00a0"):
+			r.fail(key.Line, path, "the line has a no-break space, as copied from a web page", "type its spaces again")
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, listOf(r.value(value, path, depth+1))...)
 		case seen[key.Value] != 0:

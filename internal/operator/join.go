@@ -152,6 +152,11 @@ func (j *Join) checkInputs(in [2]tuple.Stream, keys [2][]string, forever bool) e
 			Cause: "an input never ends, so the join would keep every tuple for ever",
 			Fix:   "add within: 10m for partners close in time, or latest: true to look tuples up in the second input",
 		}
+	case j.Within != nil && left.Timed != right.Timed && (left.Timed && left.Finite || right.Timed && right.Finite):
+		return &job.KeyError{
+			Key: "within", Cause: "one input has the times in its data, and the other those of its arrival",
+			Fix: "give both sources a time: {field: NAME}",
+		}
 	case !j.Latest && right.Revised && slices.Contains(right.Fields, deletedField):
 		return &job.KeyError{Key: "inputs.1", Cause: "it deletes rows, and a pair cannot be taken back", Fix: "use latest: true"}
 	}

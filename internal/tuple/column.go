@@ -35,6 +35,19 @@ func (c *Column) Value(row int) Value {
 	return Value{Kind: kind, Word: c.Words[row]}
 }
 
+// Present is Value.Present for a row.
+func (c *Column) Present(row int) bool { return c.Kinds[row] != Null || c.Words[row] == blankWord }
+
+// AnyPresent reports whether any row has the field.
+func (c *Column) AnyPresent() bool {
+	for row := range c.Kinds {
+		if c.Present(row) {
+			return true
+		}
+	}
+	return false
+}
+
 // Reset empties the column and keeps its own memory.
 func (c *Column) Reset() {
 	c.Kinds, c.Words, c.Data = c.Kinds[:0], c.Words[:0], c.Data[:0]

@@ -87,7 +87,7 @@ func (k *Keys) encode(b *Batch, columns []int) {
 		} else {
 			out.Data = append(out.Data, keyMark)
 			for _, column := range columns {
-				if c := &b.Columns[column]; c.Kinds[row] == Float || c.Kinds[row] == Decimal {
+				if c := &b.Columns[column]; c.Kinds[row] == Float || c.Kinds[row] == Decimal || c.Kinds[row] == Null {
 					out.Data = AppendValue(out.Data, Canonical(c.Value(row)))
 				} else {
 					out.Data = appendStored(out.Data, c.Kinds[row], c.Words[row], c.Data)
@@ -99,9 +99,11 @@ func (k *Keys) encode(b *Batch, columns []int) {
 	k.column = out
 }
 
-// Canonical gives equal numbers one spelling, so that 2 and 2.0 are one key.
+// Canonical gives equal numbers one spelling, so that 2 and 2.0 are one key. So are all nulls.
 func Canonical(v Value) Value {
 	switch v.Kind {
+	case Null:
+		return Value{}
 	case Float:
 		if f := v.Float(); f == math.Trunc(f) && math.Abs(f) < 1<<63 {
 			return OfInt(int64(f))
@@ -119,6 +121,9 @@ func Canonical(v Value) Value {
 	return v
 }
 
+// storedBlank stands in place of the kind of a stored Blank.
+const storedBlank Kind = 0x80
+
 // AppendValue adds v to dst in the form that ReadValue reads.
 func AppendValue(dst []byte, v Value) []byte {
 	if v.Kind.HasBytes() {
@@ -134,6 +139,9 @@ func appendStored(dst []byte, kind Kind, word uint64, data []byte) []byte {
 	case kind.HasBytes():
 		return append(binary.AppendUvarint(dst, uint64(uint32(word))), data[word>>32:][:uint32(word)]...)
 	case kind == Null:
+		if word == blankWord {
+			dst[len(dst)-1] = byte(storedBlank)
+		}
 		return dst
 	}
 	return binary.AppendVarint(dst, int64(word))
@@ -143,6 +151,8 @@ func appendStored(dst []byte, kind Kind, word uint64, data []byte) []byte {
 func ReadValue(src []byte) (Value, []byte) {
 	kind, src := Kind(src[0]), src[1:]
 	switch {
+	case kind == storedBlank:
+		return Blank(), src
 	case kind.HasBytes():
 		length, n := binary.Uvarint(src)
 		return Value{Kind: kind, Bytes: src[n : n+int(length)]}, src[n+int(length):]
@@ -151,6 +161,24 @@ func ReadValue(src []byte) (Value, []byte) {
 	}
 	word, n := binary.Varint(src)
 	return Value{Kind: kind, Word: uint64(word)}, src[n:]
+}
+
+// Sound reports whether src is nothing but whole values, as ReadValue assumes, and counts them.
+func Sound(src []byte) (count int, ok bool) {
+	for ; len(src) > 0; count++ {
+		kind := Kind(src[0])
+		if src = src[1:]; kind == Null || kind == storedBlank {
+			continue
+		}
+		number, n := binary.Uvarint(src)
+		if n <= 0 || kind > JSON || kind.HasBytes() && number > uint64(len(src)-n) {
+			return count, false
+		}
+		if src = src[n:]; kind.HasBytes() {
+			src = src[number:]
+		}
+	}
+	return count, true
 }
 
 // AppendKeyFields adds one row to the columns that an encoded key was formed from.

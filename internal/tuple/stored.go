@@ -11,6 +11,9 @@ func (c *Column) Store(dst []byte, row int) []byte {
 func (c *Column) AppendStored(src []byte) []byte {
 	kind, src := Kind(src[0]), src[1:]
 	switch {
+	case kind == storedBlank:
+		c.AppendWord(Null, blankWord)
+		return src
 	case kind.HasBytes():
 		length, n := binary.Uvarint(src)
 		c.AppendWord(kind, Span(len(c.Data), int(length)))

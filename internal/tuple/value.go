@@ -33,6 +33,16 @@ type Value struct {
 	Bytes []byte
 }
 
+// blankWord is the Word of a Blank. That of any other null is 0.
+const blankWord = 1
+
+// Blank is the null of a field that its record has, as an empty cell or JSON's null, and not of one that it lacks.
+// The two differ only where a name could mean either of two fields, and in telling that a name is misspelt.
+func Blank() Value { return Value{Word: blankWord} }
+
+// Present reports whether a record has the field that v was read from, be it blank.
+func (v Value) Present() bool { return v.Kind != Null || v.Word == blankWord }
+
 // OfBool returns b as a value.
 func OfBool(b bool) Value {
 	if b {
@@ -63,7 +73,7 @@ func (v Value) Int() int64 { return int64(v.Word) }
 func (v Value) Float() float64 { return math.Float64frombits(v.Word) }
 
 // Bool is the content of a Bool.
-func (v Value) Bool() bool { return v.Word != 0 }
+func (v Value) Bool() bool { return v.Kind != Null && v.Word != 0 }
 
 // The two ends of event time. End of input is the watermark EndOfTime.
 const (

@@ -3,6 +3,8 @@ package file
 import (
 	"bufio"
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -17,7 +19,11 @@ import (
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-const defaultBlockSize = 8 << 20
+const (
+	defaultBlockSize = 8 << 20
+	// maxWindow is the memory that a .zst file may ask for. The zstd program has the same limit.
+	maxWindow = 128 << 20
+)
 
 // splitting deals finite files to shards. A split is the records that start in one block of a plain file,
 // or the whole of any other, so it does not depend on when a file's size was read.
@@ -94,7 +100,7 @@ func text(path string, f *os.File, layout *format.Layout) (in io.Reader, release
 			return nil, nil, err
 		}
 	case ".zst":
-		decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1))
+		decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -104,7 +110,9 @@ func text(path string, f *os.File, layout *format.Layout) (in io.Reader, release
 	if first, err := buffered.Peek(1); err == nil && layout.Transcoded(first[0]) {
 		return layout.Transcode(buffered), release, nil
 	} else if err != nil && err != io.EOF { //nolint:errorlint // Readers return io.EOF itself.
-		release()
+		if release(); errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			err = fmt.Errorf("it needs a window of more than %d MiB; compress it without --long", maxWindow>>20)
+		}
 		return nil, nil, err
 	}
 	return buffered, release, nil

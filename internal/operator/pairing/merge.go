@@ -22,7 +22,7 @@ type merger struct {
 
 	left, right, name []byte
 	// names holds those of the record so far.
-	names tuple.Column
+	names format.Names
 }
 
 func newMerger(d *Definition) *merger {
@@ -50,7 +50,7 @@ func (m *merger) appendMerged(dst []byte) []byte {
 	dst = append(dst, '{')
 	member := format.MembersOf(m.left)
 	for member.Next() {
-		m.names.AppendBytes(tuple.String, member.Name)
+		m.names.Add(member.Name)
 		dst = append(append(dst, member.Text...), ',')
 	}
 	member = format.MembersOf(m.right)
@@ -58,25 +58,16 @@ func (m *merger) appendMerged(dst []byte) []byte {
 		if slices.ContainsFunc(m.Shared, func(shared string) bool { return shared == string(member.Name) }) {
 			continue
 		}
-		for m.name = append(m.name[:0], member.Name...); m.taken(m.name); {
+		for m.name = append(m.name[:0], member.Name...); m.names.Index(m.name) >= 0; {
 			m.name = append(m.name, m.Prefix...)
 			copy(m.name[len(m.Prefix):], m.name)
 			copy(m.name, m.Prefix)
 		}
-		m.names.AppendBytes(tuple.String, m.name)
+		m.names.Add(m.name)
 		dst = append(append(append(format.AppendJSON(dst, tuple.OfText(m.name)), ':'), member.Raw...), ',')
 	}
 	if m.names.Len() > 0 {
 		dst = dst[:len(dst)-1]
 	}
 	return append(dst, '}')
-}
-
-func (m *merger) taken(name []byte) bool {
-	for i := range m.names.Len() {
-		if string(m.names.Bytes(i)) == string(name) {
-			return true
-		}
-	}
-	return false
 }

@@ -88,8 +88,7 @@ func (o *output) at(p Place) *tuple.Column { return &o.halves[p.Side].Columns[p.
 
 // firstPresent nearly always finds that one input has the field and the other has not, and then copies nothing.
 func (o *output) firstPresent(places []Place, mixed *tuple.Column) *tuple.Column {
-	present := func(kind tuple.Kind) bool { return kind != tuple.Null }
-	for len(places) > 1 && !slices.ContainsFunc(o.at(places[0]).Kinds, present) {
+	for len(places) > 1 && !o.at(places[0]).AnyPresent() {
 		places = places[1:]
 	}
 	if first := o.at(places[0]); len(places) == 1 || !slices.Contains(first.Kinds, tuple.Null) {
@@ -98,7 +97,7 @@ func (o *output) firstPresent(places []Place, mixed *tuple.Column) *tuple.Column
 	mixed.Reset()
 	for row := range o.batch.Len {
 		var v tuple.Value
-		for i := 0; i < len(places) && v.Kind == tuple.Null; i++ {
+		for i := 0; i < len(places) && !v.Present(); i++ {
 			v = o.at(places[i]).Value(row)
 		}
 		mixed.Append(v)

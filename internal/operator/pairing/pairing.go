@@ -45,7 +45,7 @@ type Definition struct {
 	Within int64
 	// Loads is set if left rows wait for the end of the right input.
 	Loads bool
-	// Columns says where each output column comes from: the first of its places that is not null.
+	// Columns says where each output column comes from: the first of its places whose row has the field.
 	Columns [][]Place
 	// Merge, if set, makes one more column, which is tuple.Record.
 	Merge *Merge

@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// search watches a task's output for fields that a later vertex names, and that no tuple may turn out to have,
+// as when a name is misspelt. It looks at a column only until it has found the field.
+type search struct {
+	reader string
+	fields []string
+	found  []atomic.Bool
+	begun  atomic.Bool
+}
+
+func (t *task) addSearch(reader *Vertex, edge *Edge) {
+	if len(edge.Sought) == 0 {
+		return
+	}
+	s, columns := &search{reader: reader.Name, found: make([]atomic.Bool, len(edge.Sought))}, []int{}
+	for _, sought := range edge.Sought {
+		s.fields, columns = append(s.fields, sought.Field), append(columns, sought.Column)
+	}
+	t.addOutput(&Edge{Columns: columns}, s)
+}
+
+func (s *search) process(b *tuple.Batch) {
+	for i := range s.found {
+		if !s.found[i].Load() && b.Columns[i].AnyPresent() {
+			s.found[i].Store(true)
+		}
+	}
+	if !s.begun.Load() {
+		s.begun.Store(true)
+	}
+}
+
+func (*search) advance(int64) {}
+func (*search) setIdle(bool)  {}
+
+// reportSearches adds what the task's output has shown to the flows of its readers. Any goroutine may call it.
+func (t *task) reportSearches(flows map[string]cluster.Flow) {
+	for _, out := range t.outputs {
+		if s, searches := out.receiver.(*search); searches && s.begun.Load() {
+			found := map[string]bool{}
+			for i, field := range s.fields {
+				found[field] = s.found[i].Load()
+			}
+			flows[s.reader] = flows[s.reader].Plus(cluster.Flow{Found: found})
+		}
+	}
+}

@@ -43,6 +43,8 @@ func TestSink(t *testing.T) {
 		"upserts and deletes":                testUpserts,
 		"a wrong table pauses the job":       testWrongTables,
 		"a lost answer repeats nothing":      testLostAnswer,
+		"no value can pause the job":         testValuesWithASyntax,
+		"a connection lost in a rollback":    testLostRollback,
 		"a task frozen in COPY is ended":     testFrozenCopy,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -245,7 +247,7 @@ func testWrongTables(t *testing.T, pg *pgtest.Server) {
 		}
 	}
 	k := open(t, postgres.Sink{URL: pg.URL, Table: "behind"}, false)
-	expect(t, []string{fmt.Sprint(k.Publish(100, k.piece(`{"id":1}`)))}, "Postgres: the database has 0 bytes")
+	expect(t, []string{fmt.Sprint(k.Publish(100, k.piece(`{"id":1}`)))}, "Postgres: the destination has 0 bytes")
 	k = open(t, postgres.Sink{URL: pg.URL, Table: "newer"}, false)
 	must(0, k.Write(k.piece(`{"id":1}`)))
 	pg.Query(fmt.Sprintf("UPDATE thalweg_markers SET version = 2 WHERE id = '%032x'", tuple.Hash([]byte(t.Name()+"newer"))))
@@ -293,6 +295,32 @@ func testLostAnswer(t *testing.T, pg *pgtest.Server) {
 	expect(t, k.rejects, `{"id":"2"} new row`)
 	if k.waited.Load() == nil {
 		t.Error("no answer was lost")
+	}
+}
+
+func testLostRollback(t *testing.T, pg *pgtest.Server) {
+	pg.Query("CREATE TABLE interrupted (id int CHECK (id <> 2))")
+	var rollbacks atomic.Int32
+	k := open(t, postgres.Sink{Table: "interrupted", URL: intercept(t, pg, func(chunk []byte, _, server net.Conn) bool {
+		// The third follows the row's last try.
+		if strings.Contains(string(chunk), "ROLLBACK") && rollbacks.Add(1) == 3 {
+			return false
+		}
+		_, err := server.Write(chunk)
+		return err == nil
+	})}, false)
+	must(0, k.Write(k.piece(`{"id":2}`)))
+	expect(t, k.rejects, `{"id":"2"} new row`)
+}
+
+// These types blame a bad value with the codes of a bad statement.
+func testValuesWithASyntax(t *testing.T, pg *pgtest.Server) {
+	pg.Query("CREATE TABLE searches (id int PRIMARY KEY, q tsquery, r regclass)")
+	for _, key := range [][]string{nil, {"id"}} {
+		k := open(t, postgres.Sink{URL: pg.URL, Table: strings.Repeat("public.", len(key)) + "searches", Key: key}, false)
+		must(0, k.Write(k.piece(`{"id":1,"q":"a & b"}`, `{"id":2,"q":"a b &"}`, `{"id":3,"r":"absent"}`)))
+		expect(t, pg.Query("SELECT id FROM searches"), "1")
+		expect(t, k.rejects, `{"id":"2","q":"a b &"} syntax error`, `{"id":"3","r":"absent"} relation`)
 	}
 }
 

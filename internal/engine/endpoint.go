@@ -80,7 +80,7 @@ func (e *endpoint) close() error {
 func (e *endpoint) reject(r tuple.Reject) {
 	t := e.task.Load()
 	if t.vertex.Conceal != nil {
-		r.Cause = t.vertex.Conceal(r.Cause)
+		r.Cause, r.Origin = t.vertex.Conceal(r.Cause), t.vertex.Conceal(r.Origin)
 	}
 	t.reject(r)
 }

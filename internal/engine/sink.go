@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -13,9 +12,6 @@ import (
 // Output that waits for its commit is in the sink's shard, so it is copied, moved and recovered like any state:
 // a table of this part for each piece, with the piece's offset as its Time and the bytes under the empty key.
 const pendingPart = 1
-
-// endNote is the length of all the output that the sink has ever sealed.
-const endNote = "\x00end"
 
 const pieceBytes = 1 << 20
 
@@ -62,8 +58,8 @@ func (t *task) openSink() error {
 	d.sink = e.Closer.(connector.Sink)
 	if t.vertex.Sink.ExactlyOnce && run.Keeper != nil {
 		d.publisher = d.sink.(connector.Publisher)
-		if note := d.shard.Note(endNote); note != nil {
-			d.end, _ = binary.Varint(note)
+		if end := connector.SavedNumber(d.shard, connector.SealedNote, -1); end >= 0 {
+			d.end = end
 			d.sealed = []sealedEpoch{{d.shard.Point().Epoch, d.start(), d.end}}
 		}
 	}
@@ -98,8 +94,9 @@ func (d *delivery) owesRejects() bool {
 func (d *delivery) checkRestored() error {
 	published, err := d.publisher.Published()
 	if err == nil && (published < d.start() || published > d.end) {
-		err = connector.Fail(fmt.Errorf("its destination has %d bytes, and the savepoint was taken at %d; "+
-			"delete the job and submit it with another destination, or cut this one to that length", published, d.end))
+		err = connector.Fail(fmt.Errorf("its destination has %d bytes, and the savepoint was taken at %d; delete the job, "+
+			"and submit it with another destination or with --drop-state %s, or cut a file to that length",
+			published, d.end, d.task.vertex.Name))
 	}
 	return err
 }
@@ -150,7 +147,7 @@ func (d *delivery) store() {
 func (d *delivery) seal(epoch uint64) {
 	if d.publisher != nil {
 		d.store()
-		d.shard.SetNote(endNote, binary.AppendVarint(nil, d.end))
+		connector.SaveNumber(d.shard, connector.SealedNote, d.end)
 		d.sealed = append(d.sealed, sealedEpoch{epoch, d.start(), d.end})
 	}
 }

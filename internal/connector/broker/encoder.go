@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -15,6 +17,9 @@ import (
 // defaultMaxMessage is within what Kafka and NATS take unless they are told otherwise.
 const defaultMaxMessage = 1_000_000
 
+// FirstLook is how long a sink that opens waits to hear the destination's limit on messages.
+const FirstLook = time.Second
+
 // Output holds the keys of a sink that writes each tuple as a message.
 type Output struct {
 	format.Output
@@ -22,24 +27,18 @@ type Output struct {
 	Delivery   string `key:"delivery" doc:"exactly-once, or at-least-once, which does not wait for the commit."`
 }
 
-// The values of Delivery.
-const ExactlyOnce, AtLeastOnce = "exactly-once", "at-least-once"
-
 // Limit is the most bytes that a message's key and value may have together.
 func (o Output) Limit() int { return cmp.Or(o.MaxMessage, defaultMaxMessage) }
 
 // Check reports whether the stream can be written.
 func (o Output) Check(in tuple.Stream) error {
 	switch {
-	case o.Delivery != "" && o.Delivery != ExactlyOnce && o.Delivery != AtLeastOnce:
-		return &job.KeyError{Key: "delivery", Cause: fmt.Sprintf("there is no delivery %q", o.Delivery),
-			Fix: "write exactly-once or at-least-once"}
 	case o.MaxMessage < 0 || o.MaxMessage > format.MaxRecord:
 		return &job.KeyError{Key: "max_message", Cause: fmt.Sprintf("it must be from 1 to %d", format.MaxRecord)}
 	case o.Tabular() && len(o.Columns) == 0:
 		return &job.KeyError{Key: "format", Cause: "messages have no header", Fix: "give the order of their cells with columns"}
 	}
-	return o.Output.Check(in)
+	return cmp.Or(connector.CheckDelivery(o.Delivery), o.Output.Check(in))
 }
 
 // A message is kept as the lengths of its key and its value, and then their bytes. A key's length is one more than

@@ -25,6 +25,9 @@ const (
 	// This much of an answer is read, so that its connection can be used again.
 	maxAnswer    = 64 << 10
 	maxRedirects = 5
+	// maxValue bounds a value in a URL or a header. Past its own limit a server may just hang up, which would pass
+	// for an outage that never ends.
+	maxValue = 8 << 10
 	// longestRetryAfter keeps a mistaken date from stopping the job for good.
 	longestRetryAfter = 5 * time.Minute
 )
@@ -38,6 +41,8 @@ type caller struct {
 	client *http.Client
 	outage connector.Outage
 	tries  int
+	// targetFields are the placeholders of the URL and the headers.
+	targetFields template
 
 	text, scratch []byte
 	calls         []call
@@ -54,7 +59,8 @@ type call struct {
 func newCaller(env connector.SinkEnv, f *form, schema tuple.Schema, tries int) *caller {
 	return &caller{
 		form: f, env: env, schema: schema, rows: format.NewRowWriter(schema), tries: tries,
-		outage: connector.Outage{Context: env.Context, Waiting: env.Waiting},
+		targetFields: slices.DeleteFunc(slices.Concat(f.url, slices.Concat(f.headers...)), func(p part) bool { return p.field == "" }),
+		outage:       connector.Outage{Context: env.Context, Waiting: env.Waiting},
 		client: &http.Client{
 			// It has no proxy: one from the agent's environment would see the credentials, and bring its own.
 			Transport: &http.Transport{
@@ -102,6 +108,11 @@ func (c *caller) Encode(dst []byte, b *tuple.Batch) []byte {
 
 // fillTarget puts a row's target in text, or says why it has none.
 func (c *caller) fillTarget(b *tuple.Batch, row int) (cause string) {
+	for _, p := range c.targetFields {
+		if len(b.Columns[p.column].Value(row).Bytes) > maxValue {
+			return fmt.Sprintf("%s has more than %d KiB, so it cannot be part of a URL or a header", p.field, maxValue>>10)
+		}
+	}
 	c.text = c.text[:0]
 	for i, p := range c.url {
 		start := len(c.text) + len(p.text)

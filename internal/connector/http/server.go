@@ -262,14 +262,16 @@ func asLines(body []byte) []byte {
 	if !isArray && bytes.IndexByte(text, '\n') < 0 || !json.Valid(text) {
 		return body
 	}
-	records := []json.RawMessage{text}
-	if isArray {
-		records = nil
-		_ = json.Unmarshal(text, &records)
-	}
 	var lines bytes.Buffer
-	for _, record := range records {
-		_ = json.Compact(&lines, record)
+	if !isArray {
+		_ = json.Compact(&lines, text)
+		return append(lines.Bytes(), '\n')
+	}
+	// One at a time, since a list of tiny elements would take a hundred times the body's memory.
+	elements := json.NewDecoder(bytes.NewReader(text))
+	var element json.RawMessage
+	for _, _ = elements.Token(); elements.More() && elements.Decode(&element) == nil; {
+		_ = json.Compact(&lines, element)
 		lines.WriteByte('\n')
 	}
 	return lines.Bytes()

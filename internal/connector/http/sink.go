@@ -108,7 +108,7 @@ func (c *Sink) check(f *form) error {
 		return &job.KeyError{Key: "batch", Cause: "only JSON bodies can be listed", Fix: "write body as a mapping"}
 	case f.timeout <= 0:
 		return &job.KeyError{Key: "timeout", Cause: "it must be more than 0"}
-	case c.Delivery != "" && c.Delivery != "at-least-once":
+	case c.Delivery != "" && c.Delivery != connector.AtLeastOnce:
 		return &job.KeyError{Key: "delivery", Cause: "a webhook can only be called at least once",
 			Fix: "remove it, and give the receiver an id to spot repeats by"}
 	}

@@ -239,3 +239,13 @@ func TestWrongKeysAreRefusedWithoutShowingCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestAHugeValueInATargetIsARejectAndNoOutage(t *testing.T) {
+	for _, keys := range []string{`url: "%s/{{v}}"`, `url: "%s", headers: {X: "{{v}}"}`} {
+		h := newHook(t, nil)
+		o := send(t, fmt.Sprintf(keys, h.URL), strings.Repeat("x", maxValue+1), strings.Repeat("x", maxValue))
+		if o.err != nil || len(h.taken) != 1 || len(o.rejects) != 1 || !strings.Contains(o.rejects[0], "more than 8 KiB") {
+			t.Errorf("%s: %d requests, %d rejects, and %v", keys, len(h.taken), len(o.rejects), o.err)
+		}
+	}
+}

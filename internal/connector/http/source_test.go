@@ -278,3 +278,15 @@ func TestAnAddressInUseIsWaitedForOnlyWithEpochs(t *testing.T) {
 		t.Errorf("it still waits for %v", cause)
 	}
 }
+
+func TestAnArrayOfTinyElementsIsNotHeldOneByOne(t *testing.T) {
+	const count = 20_000
+	body := []byte("[" + strings.Repeat("{},", count-1) + "{}]")
+	var lines []byte
+	if allocations := testing.AllocsPerRun(1, func() { lines = asLines(body) }); allocations > count/2 {
+		t.Errorf("%d elements took %.0f allocations", count, allocations)
+	}
+	if string(lines) != strings.Repeat("{}\n", count) {
+		t.Errorf("the lines begin %.20q", lines)
+	}
+}

@@ -30,7 +30,7 @@ func (r *reader) takeUp(s *survey) error {
 		if p == nil && r.env.Shards[shardOf(number)] != nil {
 			p = r.add(cursor{Partition: number, TopicID: s.topicID, Next: extent.start, LeaderEpoch: -1,
 				Newest: tuple.StartOfTime})
-			if r.Start == "latest" && !r.begun[shardOf(number)] {
+			if r.Latest() && !r.begun[shardOf(number)] {
 				p.Next = extent.decided
 			}
 			r.dropFeed()
@@ -98,9 +98,8 @@ func cutBack(to, read int64) string {
 
 // lose pauses the job or, with skip_lost, records the loss as a reject and moves on.
 func (r *reader) lose(p *partition, next int64, cause string) error {
-	if !r.SkipLost {
-		return fmt.Errorf("%s: %s; to go on from offset %d, submit the job with skip_lost: true on this source",
-			p.origin, cause, next)
+	if err := r.Skip(p.origin+": "+cause, fmt.Sprint("offset ", next)); err != nil {
+		return err
 	}
 	r.env.Reject(tuple.Reject{Cause: cause, Origin: p.origin, Line: p.Next})
 	p.Next, p.LeaderEpoch, p.end = next, -1, r.survey.partitions[p.Partition].end

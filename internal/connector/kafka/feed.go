@@ -27,7 +27,7 @@ func (r *reader) startFeed() error {
 	for number, p := range r.partitions {
 		from[number] = kgo.NewOffset().At(p.Next).WithEpoch(p.LeaderEpoch)
 	}
-	client, err := r.dialer.consumer(r.Topic, from)
+	client, err := r.dialer.consumer(r.Topic, from, kgo.ReadCommitted())
 	if err != nil {
 		return err
 	}

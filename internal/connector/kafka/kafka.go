@@ -111,11 +111,11 @@ func (d dialer) client(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(options, d...)...)
 }
 
-// consumer reads committed messages and the ends of transactions, which take up offsets too. It never moves by itself.
-func (d dialer) consumer(topic string, from map[int32]kgo.Offset) (*kgo.Client, error) {
+// consumer also reads the ends of transactions, which take up offsets too. It never moves by itself.
+func (d dialer) consumer(topic string, from map[int32]kgo.Offset, isolation kgo.IsolationLevel) (*kgo.Client, error) {
 	return d.client(
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
+		kgo.FetchIsolationLevel(isolation), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(8<<20), kgo.FetchMaxWait(500*time.Millisecond), kgo.DisableFetchSessions(),
 	)
 }

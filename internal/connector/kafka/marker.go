@@ -10,26 +10,31 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 )
 
 const markerVersion = 1
 
-// marker says how much of a sink's output is in its topic. It is a message in partition 0 of a compacted topic, which
-// keeps a key's last message for ever. A group's offsets would be less work, but they expire after
+// mark is a marker's value: how much of a sink's output is in its topic. It is kept in partition 0 of a compacted topic,
+// which keeps a key's last message for ever. A group's offsets would be less work, but they expire after
 // offsets.retention.minutes, a week by default, and a job may be paused for longer.
-type marker struct {
-	Version   int   `json:"version"`
-	Published int64 `json:"published"`
+type mark struct {
+	Version   int    `json:"version"`
+	Published int64  `json:"published"`
+	Writer    string `json:"writer"`
 	// The rest is for whoever looks at the topic.
 	Job   string `json:"job"`
 	Topic string `json:"topic"`
 }
 
-func (p *producer) markerRecord(published int64) *kgo.Record {
-	value, _ := json.Marshal(marker{Version: markerVersion, Published: published, Job: p.env.Job, Topic: p.Topic})
-	return &kgo.Record{Topic: p.markerTopic(), Key: []byte(p.id), Value: value}
+// id is the transactional id, and the key of the marker.
+func (p *producer) id() string { return "thalweg-" + p.marker.Key }
+
+func (p *producer) markerRecord(m mark) *kgo.Record {
+	value, _ := json.Marshal(m)
+	return &kgo.Record{Topic: p.markerTopic(), Key: []byte(p.id()), Value: value}
 }
 
 // markerPartitioner sends markers to partition 0, so that they stay in order if their topic gains partitions.
@@ -68,37 +73,47 @@ func (p *producer) ensureMarkerTopic(ctx context.Context, replicas int) error {
 	return err
 }
 
-// readMarker reads the topic up to its present end. Another sink's open transaction holds that up until it ends.
-func (p *producer) readMarker(ctx context.Context) (published int64, err error) {
+// readMarker reads the topic up to its present end. A committed read would stop at any other sink's open transaction,
+// for a minute if that sink has died. So it reads everything, and takes a message once its transaction has committed.
+func (p *producer) readMarker(ctx context.Context) (m mark, err error) {
 	admin := kadm.NewClient(p.client)
 	starts, startErr := listOffsets(ctx, admin.ListStartOffsets, p.markerTopic(), 1)
 	ends, err := listOffsets(ctx, admin.ListEndOffsets, p.markerTopic(), 1)
 	if err = cmp.Or(startErr, err); err != nil {
-		return 0, err
+		return m, err
 	}
-	client, err := p.dialer.consumer(p.markerTopic(), map[int32]kgo.Offset{0: kgo.NewOffset().AtStart()})
+	client, err := p.dialer.consumer(p.markerTopic(), map[int32]kgo.Offset{0: kgo.NewOffset().AtStart()}, kgo.ReadUncommitted())
 	if err != nil {
-		return 0, err
+		return m, err
 	}
 	defer client.Close()
-	var last []byte
-	for next := starts[0].Offset; next < ends[0].Offset; {
+	var committed, open *kgo.Record
+	for next, id := starts[0].Offset, p.id(); next < ends[0].Offset; {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return 0, err
+			return m, err
 		}
 		for record := range fetches.RecordsAll() {
-			if next = record.Offset + 1; string(record.Key) == p.id {
-				last = record.Value
+			switch next = record.Offset + 1; {
+			case string(record.Key) == id && record.Attrs.IsTransactional():
+				open = record
+			case string(record.Key) == id:
+				committed = record
+			case open != nil && record.Attrs.IsControl() && record.ProducerID == open.ProducerID:
+				var end kmsg.ControlRecordKey
+				if err := end.ReadFrom(record.Key); err != nil {
+					return m, err
+				} else if end.Type == kmsg.ControlRecordKeyTypeCommit {
+					committed = open
+				}
+				open = nil
 			}
 		}
 	}
-	if last == nil {
-		return 0, nil
+	if committed == nil || committed.Value == nil {
+		return m, nil
+	} else if json.Unmarshal(committed.Value, &m) != nil || m.Version != markerVersion {
+		return m, connector.Pause(errors.New("it is damaged, or from a newer version of Thalweg"))
 	}
-	var m marker
-	if json.Unmarshal(last, &m) != nil || m.Version != markerVersion {
-		return 0, connector.Pause(errors.New("it is damaged, or from a newer version of Thalweg"))
-	}
-	return m.Published, nil
+	return m, nil
 }

@@ -35,13 +35,12 @@ type producer struct {
 	env      connector.SinkEnv
 	dialer   dialer
 	restrict func(limit int)
-	// id is the transactional id, and the key of the marker.
-	id string
+	marker   connector.Marker
 
 	client *kgo.Client
-	// published is the marker, for as long as client is not fenced.
-	published int64
-	records   []kgo.Record
+	// last is what the marker says, for as long as client is not fenced.
+	last    mark
+	records []kgo.Record
 	// unreachable is why the last connection failed, which the library keeps to itself while it retries.
 	unreachable atomic.Pointer[error]
 }
@@ -58,25 +57,23 @@ func (p *producer) write(output []byte) error {
 
 // publish sends whatever part of the output the marker does not cover.
 func (p *producer) publish(offset int64, output []byte) error {
-	end := offset + int64(len(output))
+	next := mark{
+		Version: markerVersion, Published: offset + int64(len(output)), Writer: p.marker.Writer, Job: p.env.Job, Topic: p.Topic,
+	}
 	return p.persist(true, func(ctx context.Context) error {
-		if p.published < offset {
-			return connector.Pause(fmt.Errorf("its marker in %s is at %d, but %d bytes were published; check that these "+
-				"are the same brokers and that the marker was not deleted, or give the sink a new name to start afresh",
-				p.markerTopic(), p.published, offset))
-		} else if p.published >= end {
-			return nil
+		if err := p.marker.Check(p.last.Published, p.last.Writer, offset); err != nil || p.last.Published >= next.Published {
+			return err
 		}
 		if err := p.client.BeginTransaction(); err != nil {
 			return err
 		}
-		if err := p.produce(ctx, output[p.published-offset:], p.markerRecord(end)); err != nil {
+		if err := p.produce(ctx, output[p.last.Published-offset:], p.markerRecord(next)); err != nil {
 			return err
 		}
 		if err := p.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
 			return err
 		}
-		p.published = end
+		p.last = next
 		return nil
 	})
 }
@@ -184,7 +181,7 @@ func (p *producer) connect(ctx context.Context, transactional bool) error {
 		kgo.ProducerBatchMaxBytes(int32(max(facts.batchBytes, 512))), kgo.RecordPartitioner(p.partitioner()),
 	}
 	if transactional {
-		options = append(options, kgo.TransactionalID(p.id), kgo.TransactionTimeout(tryTimeout))
+		options = append(options, kgo.TransactionalID(p.id()), kgo.TransactionTimeout(tryTimeout))
 	}
 	if p.client, err = p.dialer.client(options...); err != nil || !transactional {
 		return err
@@ -195,9 +192,9 @@ func (p *producer) connect(ctx context.Context, transactional bool) error {
 	// Taking the producer id fences every earlier holder, and returns once its last transaction has ended either way.
 	// Only then can the marker be believed.
 	if _, _, err := p.client.ProducerID(ctx); err != nil {
-		return fmt.Errorf("its transactional id, %s: %w", p.id, err)
+		return fmt.Errorf("its transactional id, %s: %w", p.id(), err)
 	}
-	if p.published, err = p.readMarker(ctx); err != nil {
+	if p.last, err = p.readMarker(ctx); err != nil {
 		return fmt.Errorf("its marker in %s: %w", p.markerTopic(), err)
 	}
 	return nil
@@ -239,5 +236,6 @@ func (p *producer) produce(ctx context.Context, output []byte, others ...*kgo.Re
 	if cause := failed.Load(); cause != nil {
 		return *cause
 	}
-	return err
+	// Flush does not wait to hear of a record that was given up before it had room in the buffer.
+	return cmp.Or(err, ctx.Err())
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/connector/broker"
@@ -40,21 +39,15 @@ func (c *Sink) Bind(in tuple.Stream, _ connector.Use) (*connector.SinkPlan, erro
 				Fix: job.Suggest(name, in.Fields)}
 		}
 	}
-	once := c.Delivery != broker.AtLeastOnce
+	once := c.Delivery != connector.AtLeastOnce
 	return &connector.SinkPlan{
 		Single: once, ExactlyOnce: once, Signature: fmt.Sprintf("kafka 1 once=%t %s %s", once, c.markerTopic(), c.Topic),
 		Open: func(env connector.SinkEnv) (connector.Sink, error) { return c.open(env, in.Schema, once) },
 	}, nil
 }
 
-const (
-	// idNote keeps the first id that the sink had, so that a job restored from a savepoint finds its marker.
-	idNote = "id"
-	// A transaction takes pieces of output until it has this many bytes.
-	transactionBytes = 8 << 20
-	// firstLook is how long Open waits to hear the topic's limit on messages.
-	firstLook = time.Second
-)
+// A transaction takes pieces of output until it has this many bytes.
+const transactionBytes = 8 << 20
 
 // writer is a task of the sink. The engine either writes to it or publishes, and never both.
 type writer struct {
@@ -77,13 +70,10 @@ func (c *Sink) open(env connector.SinkEnv, schema tuple.Schema, once bool) (conn
 	env.Context, w.stop = context.WithCancel(env.Context)
 	p := &producer{Sink: c, env: env, dialer: d, restrict: w.Restrict}
 	if once {
-		if env.Shard.Note(idNote) == nil {
-			env.Shard.SetNote(idNote, []byte(env.ID))
-		}
-		p.id = "thalweg-" + string(env.Shard.Note(idNote))
+		p.marker = env.Marker()
 	}
 	w.producer, w.Queue = p, broker.NewQueue(p.write)
-	ctx, cancel := context.WithTimeout(env.Context, firstLook)
+	ctx, cancel := context.WithTimeout(env.Context, broker.FirstLook)
 	defer cancel()
 	_, _ = p.inspectTopic(ctx) // An outage is reported when there is something to send.
 	return w, nil
@@ -120,7 +110,7 @@ func (w *writer) Published() (int64, error) {
 	// Only a new fence shows what another task has published since the last.
 	w.producer.disconnect()
 	err := w.producer.persist(true, func(context.Context) error { return nil })
-	return w.producer.published, err
+	return w.producer.last.Published, err
 }
 
 // Close implements connector.Sink.

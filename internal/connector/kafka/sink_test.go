@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,7 +23,7 @@ import (
 
 func TestSinkConforms(t *testing.T) {
 	t.Parallel()
-	for _, delivery := range []string{broker.ExactlyOnce, broker.AtLeastOnce} {
+	for _, delivery := range []string{connector.ExactlyOnce, connector.AtLeastOnce} {
 		t.Run(delivery, func(t *testing.T) {
 			t.Parallel()
 			conformance.Sink(t, func(t *testing.T) conformance.Output {
@@ -178,9 +179,9 @@ func TestAMarkerThatCannotBeTrustedPausesTheJob(t *testing.T) {
 	t.Parallel()
 	c, shard := startCluster(t, 1), state.NewShard()
 	s := lineSink(c, shard)
-	brokertest.Mentions(t, publish(s, 9, encode(s, "b")), "is at 0, but 9 bytes were published")
+	brokertest.Mentions(t, publish(s, 9, encode(s, "b")), "has 0 bytes of this sink's output, and 9 were written")
 
-	newer := &kgo.Record{Topic: "thalweg-markers", Key: append([]byte("thalweg-"), shard.Note(idNote)...), Value: []byte(`{"version":2}`)}
+	newer := &kgo.Record{Topic: "thalweg-markers", Key: []byte(s.Sink.(*writer).producer.id()), Value: []byte(`{"version":2}`)}
 	must(t, c.client.ProduceSync(t.Context(), newer).FirstErr())
 	brokertest.Mentions(t, publish(s, 0, encode(s, "a")), "newer version")
 
@@ -188,4 +189,30 @@ func TestAMarkerThatCannotBeTrustedPausesTheJob(t *testing.T) {
 	must(t, err)
 	s = brokertest.OpenSink(t, &Sink{Connection: c.keys, MarkerTopic: "expiring"}, shard, "line")
 	brokertest.Mentions(t, publish(s, 0, nil), "cleanup.policy is delete")
+}
+
+func TestJobsFromOneSavepointDoNotPassForEachOther(t *testing.T) {
+	t.Parallel()
+	c, shard := startCluster(t, 1), state.NewShard()
+	saved := lineSink(c, shard)
+	restored := lineSink(c, brokertest.Restored(t, shard))
+	must(t, publish(saved, 0, encode(saved, "a")))
+	brokertest.Mentions(t, publish(restored, 0, encode(restored, "b")), "another job")
+}
+
+func TestAnotherSinksOpenTransactionHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	c, shard := startCluster(t, 1), state.NewShard()
+	s := lineSink(c, shard)
+	must(t, publish(s, 0, encode(s, "a")))
+	other := c.connect(kgo.TransactionalID("other"), kgo.TransactionTimeout(10*time.Minute))
+	must(t, other.BeginTransaction())
+	must(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: "thalweg-markers", Key: []byte("other"), Value: []byte("{}")}).FirstErr())
+	must(t, publish(s, 0, encode(s, "a", "b")))
+	s = lineSink(c, shard)
+	done := make(chan error, 1)
+	go func() { done <- publish(s, 0, encode(s, "a", "b", "c")) }()
+	brokertest.Await(t, "the sink to find its marker", func() bool { return len(done) > 0 })
+	must(t, <-done)
+	requireValues(c, "a", "b", "c")
 }

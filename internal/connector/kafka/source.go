@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,8 +9,8 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/connector/broker"
 	"github.com/thalweg-io/thalweg/internal/format"
-	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -17,19 +18,14 @@ import (
 type Source struct {
 	Connection
 	format.MessageInput
-	Start    string `key:"start" doc:"Where a new job begins: earliest, the default, or latest."`
-	Group    string `key:"group" doc:"A consumer group that committed offsets are mirrored to, for lag monitors."`
-	SkipLost bool   `key:"skip_lost" doc:"Goes on, with a reject, where messages were deleted unread; otherwise the job pauses."`
+	Group string `key:"group" doc:"A consumer group that committed offsets are mirrored to, for lag monitors."`
+	broker.Position
 }
 
 // Bind implements connector.SourceConfig.
 func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
-	if err := c.check(); err != nil {
+	if err := cmp.Or(c.check(), c.Check()); err != nil {
 		return nil, err
-	}
-	if c.Start != "" && c.Start != "earliest" && c.Start != "latest" {
-		return nil, &job.KeyError{Key: "start", Cause: fmt.Sprintf("there is no start %q", c.Start),
-			Fix: "write earliest or latest"}
 	}
 	layout, err := c.Layout(use.Needs)
 	if err != nil {
@@ -114,7 +110,7 @@ func (c *Source) open(env connector.SourceEnv, layout *format.MessageLayout) (_ 
 	if r.dialer, err = c.dialer(); err != nil {
 		return nil, err
 	}
-	if r.watcher, err = newWatcher(c, r.dialer, env.Wake); err != nil {
+	if r.watcher, err = newWatcher(c, r.dialer, env); err != nil {
 		return nil, err
 	}
 	r.env = env

@@ -280,7 +280,7 @@ func TestKeysAreChecked(t *testing.T) {
 		{Source{Connection: Connection{Brokers: []string{"kafka://a.test:9092"}, Topic: topic}}, "not an address"},
 		{Source{Connection: Connection{Brokers: good.Brokers, Topic: "a,b"}}, "not the name of a topic"},
 		{Source{Connection: Connection{Brokers: good.Brokers, Topic: topic, SASL: &SASL{Mechanism: "gssapi"}}}, "no mechanism"},
-		{Source{Connection: good, Start: "newest"}, "no start"},
+		{Source{Connection: good, Position: broker.Position{Start: "newest"}}, "no start"},
 	} {
 		_, err := bad.keys.Bind(connector.Use{})
 		brokertest.Mentions(t, err, bad.want)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/thalweg-io/thalweg/internal/connector"
 )
 
 const (
@@ -44,7 +46,7 @@ func (s *survey) fresh(now time.Time) bool {
 type watcher struct {
 	*Source
 	admin  *kadm.Client
-	wake   func()
+	env    connector.SourceEnv
 	survey atomic.Pointer[survey]
 
 	committed atomic.Pointer[[]cursor]
@@ -54,12 +56,12 @@ type watcher struct {
 	warned     bool
 }
 
-func newWatcher(keys *Source, d dialer, wake func()) (*watcher, error) {
+func newWatcher(keys *Source, d dialer, env connector.SourceEnv) (*watcher, error) {
 	client, err := d.client()
 	if err != nil {
 		return nil, err
 	}
-	return &watcher{Source: keys, admin: kadm.NewClient(client), wake: wake}, nil
+	return &watcher{Source: keys, admin: kadm.NewClient(client), env: env}, nil
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -70,7 +72,7 @@ func (w *watcher) run(ctx context.Context) {
 			break
 		}
 		w.survey.Store(s)
-		if w.wake(); s.err == nil {
+		if w.env.Wake(); s.err == nil {
 			w.sendOffsets(ctx, surveyTimeout)
 		}
 		select {
@@ -97,7 +99,7 @@ func (w *watcher) look(ctx context.Context, s *survey) error {
 	}
 	starts := list(w.admin.ListStartOffsets)
 	var decided map[int32]kadm.ListedOffset
-	if w.Start == "latest" {
+	if w.Latest() {
 		decided = list(w.admin.ListCommittedOffsets)
 	}
 	ends := list(w.admin.ListEndOffsets)
@@ -159,9 +161,10 @@ func (w *watcher) sendOffsets(ctx context.Context, timeout time.Duration) {
 	err := w.admin.CommitAllOffsets(limited, w.Group, kadm.Offsets{w.Topic: offsets})
 	if err == nil {
 		w.mirrored, w.mirroredAt, w.warned = offsets, time.Now(), false
-	} else if !w.warned && ctx.Err() == nil && !kerr.IsRetriable(err) {
+	} else if refusal, refused := errors.AsType[*kerr.Error](err); refused && !refusal.Retriable && !w.warned {
+		// The log is not cleared of secrets, so it gets no key's value and only the protocol's own words.
 		w.warned = true
 		slog.Warn("cannot mirror offsets to a Kafka group; it must have no consumers of its own",
-			"group", w.Group, "cause", err)
+			"job", w.env.Job, "vertex", w.env.Vertex, "cause", refusal)
 	}
 }

@@ -1,11 +1,14 @@
 package nats
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
@@ -33,6 +36,9 @@ type feed struct {
 
 	session *session
 	stream  jetstream.Stream
+	// beginning is set until a new job has its first message. A full stream drops its oldest all the time, so
+	// the earliest is whichever is delivered first.
+	beginning bool
 }
 
 func (f *feed) run() {
@@ -86,8 +92,9 @@ func (f *feed) begin() (jetstream.Consumer, error) {
 		return nil, connector.Pause(errors.New("it deletes messages as they are read, so none could be read again " +
 			"after a failure; read a stream with limits retention, which may have this one as its source"))
 	}
+	f.beginning = f.cursor.Next == 0 && !f.Latest() && info.State.Msgs > 0
 	if f.cursor.Next == 0 {
-		if f.cursor = (cursor{Next: first(info), Created: info.Created.UnixNano()}); f.Start == "latest" {
+		if f.cursor = (cursor{Next: first(info), Created: info.Created.UnixNano()}); f.Latest() {
 			f.cursor.Next = info.State.LastSeq + 1
 		}
 	}
@@ -125,9 +132,8 @@ func (f *feed) checkCursor(info *jetstream.StreamInfo, wanted uint64) error {
 	default:
 		return nil
 	}
-	if !f.SkipLost {
-		return connector.Pause(fmt.Errorf("%s; to go on from sequence %d, submit the job with skip_lost: true on this source",
-			cause, next))
+	if err := f.Skip(cause, fmt.Sprint("sequence ", next)); err != nil {
+		return err
 	}
 	f.cursor = cursor{Next: next, Created: info.Created.UnixNano()}
 	f.deliver(delivery{lost: &tuple.Reject{Cause: cause, Origin: f.Stream, Line: int64(wanted)}})
@@ -169,6 +175,9 @@ func (f *feed) consume(consumer jetstream.Consumer) error {
 // pass delivers messages. A gap among their sequences is harmless if it holds other subjects, or messages that were
 // replaced or deleted singly. It is a loss if the stream's start has gone past it.
 func (f *feed) pass(got arrivals) error {
+	if f.beginning && len(got.messages) > 0 {
+		f.beginning, f.cursor.Next = false, got.messages[0].sequence
+	}
 	var info *jetstream.StreamInfo
 	whole, next := 0, f.cursor.Next
 	for _, m := range got.messages {
@@ -197,9 +206,6 @@ type probe struct {
 	consumer jetstream.Consumer
 	received uint64
 	moved    time.Time
-	// last is the stream's last sequence at the previous probe. The consumer hears of a new message a moment after
-	// the stream has it, so its having nothing pending proves nothing about a newer one.
-	last uint64
 }
 
 // probe finds a consumer that is gone or stuck. If it has caught up, the cursor passes the other subjects' messages,
@@ -210,22 +216,44 @@ func (f *feed) probe(p *probe) error {
 		return err
 	}
 	state, err := ask(f.session, p.consumer.Info)
-	switch {
-	case errors.Is(err, jetstream.ErrConsumerNotFound):
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return errRestart
-	case err != nil:
+	}
+	behind := err != nil || state.NumPending > 0 || state.Delivered.Consumer != p.received
+	if !behind && f.cursor.Next <= info.State.LastSeq {
+		behind, err = f.hasUnread()
+	}
+	if err == nil && behind && time.Since(p.moved) > 2*answerTimeout {
+		return errRestart
+	} else if err != nil || behind {
 		return err
-	case state.NumPending > 0 || state.Delivered.Consumer != p.received:
-		if time.Since(p.moved) > 2*answerTimeout {
-			return errRestart
-		}
-		return nil
+	}
+	if f.beginning {
+		f.beginning, f.cursor.Next = false, max(f.cursor.Next, first(info))
 	}
 	if err := f.checkCursor(info, f.cursor.Next); err != nil {
 		return err
 	}
-	f.cursor.Next = max(f.cursor.Next, p.last+1)
-	p.last, p.moved = info.State.LastSeq, time.Now()
+	f.cursor.Next, p.moved = info.State.LastSeq+1, time.Now()
 	f.deliver(delivery{quiet: p.moved})
 	return nil
+}
+
+// hasUnread asks the stream's leader for a message from the cursor on. A consumer may be on a replica that lags, so its
+// having nothing pending proves nothing; and the library's GetMsg may be answered by such a replica too.
+func (f *feed) hasUnread() (bool, error) {
+	question, _ := json.Marshal(map[string]any{"seq": f.cursor.Next, "next_by_subj": cmp.Or(f.Subject, ">")})
+	reply, err := ask(f.session, func(ctx context.Context) (*nats.Msg, error) {
+		return f.session.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+f.Stream, question)
+	})
+	if err != nil {
+		return false, err
+	}
+	var answer struct{ Error *jetstream.APIError }
+	if err := json.Unmarshal(reply.Data, &answer); err != nil || answer.Error == nil {
+		return true, err
+	} else if answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
+		return false, answer.Error
+	}
+	return false, nil
 }

@@ -56,7 +56,8 @@ func (c *Connection) servers() (string, error) {
 	for i, server := range strings.Split(list, ",") {
 		if server = strings.TrimSpace(server); job.IsSecret(server) {
 			continue
-		} else if !strings.Contains(server, "://") {
+		} else if !strings.Contains(server, "://") && !strings.Contains(server, "@") {
+			// A login needs its scheme, by which it is found and redacted.
 			server = "nats://" + server
 		}
 		u, err := url.Parse(server)

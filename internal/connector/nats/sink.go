@@ -29,7 +29,7 @@ func (c *Sink) Bind(in tuple.Stream, _ connector.Use) (*connector.SinkPlan, erro
 	if err := cmp.Or(c.check(), checkSubject(c.Subject, false), c.Check(in)); err != nil {
 		return nil, err
 	}
-	if c.Delivery == broker.ExactlyOnce {
+	if c.Delivery == connector.ExactlyOnce {
 		return nil, &job.KeyError{Key: "delivery", Fix: "write at-least-once, and have readers drop repeats by a field",
 			Cause: "JetStream recognises a repeat only within its duplicate window, and has no marker that outlasts its messages"}
 	}
@@ -42,8 +42,6 @@ func (c *Sink) Bind(in tuple.Stream, _ connector.Use) (*connector.SinkPlan, erro
 const (
 	// unacknowledged stays under the 10,000 messages that a stream of NATS 2.11 queues before it drops some.
 	unacknowledged = 4000
-	// firstLook is how long Open waits to hear the server's limit on messages.
-	firstLook = time.Second
 	// tooLarge is the server's code for a message past the stream's max_msg_size.
 	tooLarge jetstream.ErrorCode = 10054
 )
@@ -58,9 +56,26 @@ type writer struct {
 
 	session   *session
 	publisher jetstream.JetStream
-	// refused is the first error that the session's messages have met.
-	refused *atomic.Pointer[error]
-	futures []jetstream.PubAckFuture
+	answers   *answers
+	futures   []jetstream.PubAckFuture
+}
+
+// answers follows a session's messages. The library's PublishAsyncComplete may report that all were answered before
+// its handler has been told that the last was refused.
+type answers struct {
+	awaited atomic.Int64
+	// none is signalled whenever awaited falls to 0, and refused is the first error.
+	none    chan struct{}
+	refused atomic.Pointer[error]
+}
+
+func (a *answers) note(err error) {
+	if err != nil {
+		a.refused.CompareAndSwap(nil, new(err))
+	}
+	if a.awaited.Add(-1) == 0 {
+		signal(a.none)
+	}
 }
 
 func (c *Sink) open(env connector.SinkEnv, schema tuple.Schema) (connector.Sink, error) {
@@ -71,7 +86,7 @@ func (c *Sink) open(env connector.SinkEnv, schema tuple.Schema) (connector.Sink,
 	w.env.Context, w.stop = context.WithCancel(env.Context)
 	w.Queue = broker.NewQueue(w.send)
 	ctx, cancel := context.WithCancel(w.env.Context)
-	impatient := time.AfterFunc(firstLook, cancel)
+	impatient := time.AfterFunc(broker.FirstLook, cancel)
 	// An outage is reported when there is something to send.
 	if err := w.connect(ctx); !impatient.Stop() || err != nil {
 		w.disconnect()
@@ -83,12 +98,11 @@ func (w *writer) connect(ctx context.Context) (err error) {
 	if w.session, err = w.keys.connect(ctx); err != nil {
 		return err
 	}
-	refused := new(atomic.Pointer[error])
-	w.refused = refused
+	a := &answers{none: make(chan struct{}, 1)}
+	w.answers = a
 	w.publisher, err = jetstream.New(w.session.conn, jetstream.WithPublishAsyncMaxPending(unacknowledged),
-		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) {
-			refused.CompareAndSwap(nil, &err)
-		}))
+		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { a.note(err) }),
+		jetstream.WithPublishAsyncAckHandler(func(jetstream.JetStream, *nats.Msg, *jetstream.PubAck) { a.note(nil) }))
 	if err != nil {
 		return err
 	}
@@ -153,7 +167,7 @@ func (w *writer) publish(output []byte, count int) (rest []byte, err error) {
 	options := []jetstream.PublishOpt{jetstream.WithRetryAttempts(0), jetstream.WithStallWait(answerTimeout)}
 	defer func() { clear(w.futures) }()
 	rest, w.futures = output, w.futures[:0]
-	for len(rest) > 0 && len(w.futures) < count && err == nil && w.refused.Load() == nil {
+	for len(rest) > 0 && len(w.futures) < count && err == nil && w.answers.refused.Load() == nil {
 		var value []byte
 		var future jetstream.PubAckFuture
 		_, value, rest = broker.Cut(rest)
@@ -161,12 +175,13 @@ func (w *writer) publish(output []byte, count int) (rest []byte, err error) {
 			w.futures = append(w.futures, future)
 		}
 	}
+	w.answers.awaited.Add(int64(len(w.futures)))
 	if errors.Is(err, jetstream.ErrTooManyStalledMsgs) {
 		err = errNoAnswer
 	} else {
 		err = cmp.Or(w.awaitAnswers(), err)
 	}
-	if cause := w.refused.Load(); cause != nil {
+	if cause := w.answers.refused.Load(); cause != nil {
 		err = *cause
 	}
 	if err == nil {
@@ -182,19 +197,18 @@ func (w *writer) publish(output []byte, count int) (rest []byte, err error) {
 }
 
 func (w *writer) awaitAnswers() error {
-	for complete := w.publisher.PublishAsyncComplete(); ; {
-		pending := w.publisher.PublishAsyncPending()
+	for awaited := w.answers.awaited.Load(); awaited > 0; awaited = w.answers.awaited.Load() {
 		select {
-		case <-complete:
-			return nil
+		case <-w.answers.none:
 		case <-w.session.ctx.Done():
 			return context.Cause(w.session.ctx)
 		case <-time.After(answerTimeout):
-			if w.publisher.PublishAsyncPending() == pending {
+			if w.answers.awaited.Load() == awaited {
 				return errNoAnswer
 			}
 		}
 	}
+	return nil
 }
 
 // Close implements connector.Sink.

@@ -1,14 +1,14 @@
 package nats
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/connector/broker"
 	"github.com/thalweg-io/thalweg/internal/format"
-	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -17,22 +17,17 @@ type Source struct {
 	Connection
 	Subject string `key:"subject" doc:"Reads only the subjects that match, with * and > as wildcards; all if absent."`
 	format.MessageInput
-	Start    string `key:"start" doc:"Where a new job begins: earliest, the default, or latest."`
-	SkipLost bool   `key:"skip_lost" doc:"Goes on, with a reject, where messages were deleted unread; otherwise the job pauses."`
+	broker.Position
 }
 
 // Bind implements connector.SourceConfig.
 func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
-	err := c.check()
+	err := cmp.Or(c.check(), c.Check())
 	if err == nil && c.Subject != "" {
 		err = checkSubject(c.Subject, true)
 	}
 	if err != nil {
 		return nil, err
-	}
-	if c.Start != "" && c.Start != "earliest" && c.Start != "latest" {
-		return nil, &job.KeyError{Key: "start", Cause: fmt.Sprintf("there is no start %q", c.Start),
-			Fix: "write earliest or latest"}
 	}
 	layout, err := c.Layout(use.Needs)
 	if err != nil {

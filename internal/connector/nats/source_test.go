@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -225,7 +226,7 @@ func TestKeysAreChecked(t *testing.T) {
 	good := Connection{URL: []string{"nats://u:p@a.test:1,b.test", job.StandIn("more")}, Stream: "EVENTS"}
 	_, err := (&Source{Connection: good, Subject: "a.*.>"}).Bind(connector.Use{})
 	must(t, err)
-	for _, url := range []string{"", "nats://", ":4222", "http://a.test", "nats://u:%zz-hidden@a.test"} {
+	for _, url := range []string{"", "nats://", ":4222", "http://a.test", "nats://u:%zz-hidden@a.test", "u:hidden@a.test"} {
 		_, err := (&Source{Connection: Connection{URL: []string{url}, Stream: "EVENTS"}}).Bind(connector.Use{})
 		if brokertest.Mentions(t, err, "not a NATS URL"); strings.Contains(err.Error(), "hidden") {
 			t.Errorf("the error shows a password: %v", err)
@@ -234,9 +235,65 @@ func TestKeysAreChecked(t *testing.T) {
 	for want, keys := range map[string]Sink{
 		"not a subject":    {Connection: good, Subject: "a b\r\nPUB c"},
 		"wildcard":         {Connection: good, Subject: "a.*"},
-		"duplicate window": {Connection: good, Subject: "a", Output: broker.Output{Delivery: broker.ExactlyOnce}},
+		"duplicate window": {Connection: good, Subject: "a", Output: broker.Output{Delivery: connector.ExactlyOnce}},
 	} {
 		_, err := keys.Bind(conformance.Stream, connector.Use{})
 		brokertest.Mentions(t, err, want)
 	}
+}
+
+func TestANewJobBeginsAtWhatAFullStreamStillHas(t *testing.T) {
+	t.Parallel()
+	for _, subject := range []string{"", "events.rare"} {
+		r := start(t, jetstream.StreamConfig{MaxMsgs: 2})
+		r.send("events.common", "a", "b")
+		f, deliveries := startFeed(r, subject)
+		// These push the first out after the stream was looked at, and before the consumer is pulled from.
+		r.send("events.common", "c", "d")
+		go func() { deliveries <- delivery{err: f.consume(f.consumer)} }()
+		brokertest.Await(t, "the cursor to pass them", func() bool {
+			d := <-deliveries
+			must(t, d.err)
+			return d.then.Next == 5
+		})
+	}
+}
+
+// lagging is a consumer on a replica that has not yet heard of the stream's last messages.
+type lagging struct{ jetstream.Consumer }
+
+func (lagging) Info(context.Context) (*jetstream.ConsumerInfo, error) {
+	return &jetstream.ConsumerInfo{}, nil
+}
+
+func TestALaggingReplicaDoesNotMoveTheCursor(t *testing.T) {
+	t.Parallel()
+	for subject, want := range map[string]uint64{"": 1, "events.rare": 1, "events.absent": 3} {
+		r := start(t, jetstream.StreamConfig{AllowDirect: true})
+		f, _ := startFeed(r, subject)
+		r.send("events.rare", "a", "b")
+		must(t, f.probe(&probe{consumer: lagging{}, moved: time.Now()}))
+		if f.cursor.Next != want {
+			t.Errorf("with the subject %q and nothing read, the cursor is at %d", subject, f.cursor.Next)
+		}
+	}
+}
+
+// begunFeed has a session and a consumer, and is run step by step.
+type begunFeed struct {
+	*feed
+	consumer jetstream.Consumer
+}
+
+func startFeed(r *rig, subject string) (begunFeed, chan delivery) {
+	deliveries := make(chan delivery, 100)
+	f := &feed{Source: &Source{Connection: r.keys, Subject: subject}, deliveries: deliveries,
+		env: connector.SourceEnv{Context: r.t.Context(), Wake: func() {}}}
+	var err error
+	f.session, err = f.connect(r.t.Context())
+	must(r.t, err)
+	r.t.Cleanup(f.session.close)
+	consumer, err := f.begin()
+	must(r.t, err)
+	return begunFeed{f, consumer}, deliveries
 }

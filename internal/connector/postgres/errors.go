@@ -19,6 +19,8 @@ import (
 var (
 	// rowFaults: a key spelled in two ways, a bad value, a constraint, a view's check, a value past a limit, a trigger.
 	rowFaults = []string{"21", "22", "23", "44", "54", "P0"}
+	// valueFaults are how some types, such as tsquery, regclass and PostGIS's, refuse a value while COPY reads it.
+	valueFaults = []string{"0A", "3F", "42601", "42602", "42704", "42P01", "XX000"}
 	// setupFaults: an unsupported feature, a missing schema, a missing object, index or privilege.
 	setupFaults = []string{"0A", "3F", "42"}
 )
@@ -45,16 +47,19 @@ func blameRows(err error) error {
 	return err
 }
 
-// copyLine is how a server that speaks English says which row of a COPY it refused.
-var copyLine = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)`)
+// copyLine is how a server that speaks English says which row of a COPY it refused, and whether for one value.
+var copyLine = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)(, column )?`)
 
 // blameRun is blameRows for a run that was being written.
 func blameRun(err error, r run) error {
 	answer, answered := errors.AsType[*pgconn.PgError](err)
-	if !answered || !hasCode(err, rowFaults...) {
+	if !answered {
 		return err
 	}
 	found := copyLine.FindStringSubmatch(answer.Where)
+	if inValue := found != nil && found[2] != "" && hasCode(err, valueFaults...); !inValue && !hasCode(err, rowFaults...) {
+		return err
+	}
 	// An upsert leaves replaced rows out, so its lines are not the run's.
 	if found == nil || r.Keys > 0 {
 		return refused{error: err}

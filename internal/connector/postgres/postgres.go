@@ -4,6 +4,7 @@
 package postgres
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -39,7 +40,7 @@ func (c *Sink) Needs() tuple.Needs {
 
 // Bind implements connector.SinkConfig.
 func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, error) {
-	if err := c.check(in); err != nil {
+	if err := cmp.Or(connector.CheckDelivery(c.Delivery), c.check(in)); err != nil {
 		return nil, err
 	}
 	var server *address
@@ -49,7 +50,7 @@ func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, er
 			return nil, job.Blame("url", err)
 		}
 	}
-	marked := c.Delivery != "at-least-once"
+	marked := c.Delivery != connector.AtLeastOnce
 	return &connector.SinkPlan{
 		Single: true, Batches: true, ExactlyOnce: marked, Ordered: len(c.Key) > 0,
 		// The URL may change, as it does after a failover: the marker tells whether it is still the same database.
@@ -72,9 +73,6 @@ func deletes(in tuple.Stream) bool {
 
 func (c *Sink) check(in tuple.Stream) error {
 	switch {
-	case c.Delivery != "" && c.Delivery != "exactly-once" && c.Delivery != "at-least-once":
-		return &job.KeyError{Key: "delivery", Cause: fmt.Sprintf("there is no delivery %q", c.Delivery),
-			Fix: "write exactly-once or at-least-once"}
 	case c.Table == "":
 		return &job.KeyError{Key: "table", Cause: "it is empty", Fix: "name the table"}
 	case deletes(in) && len(c.Key) == 0 && !slices.Contains(c.Columns, deletedField):

@@ -19,13 +19,13 @@ const (
 	// transactionLimit is how long a task, which may be frozen, can keep its successor from the marker.
 	transactionLimit = 10 * time.Second
 	markerVersion    = "1"
-	idNote           = "id"
 )
 
 // session is a task's connection, and the statements that it runs. It relies on nothing that outlasts a
 // transaction, so a pooler may stand between it and the server.
 type session struct {
 	connector.Identity
+	marker    connector.Marker
 	config    *pgconn.Config
 	tableName string
 	// marked is unset for at-least-once delivery, which has no marker.
@@ -40,11 +40,9 @@ type session struct {
 }
 
 func newSession(env connector.SinkEnv, config *pgconn.Config, tableName string, marked bool) *session {
-	if first := env.Shard.Note(idNote); first != nil {
-		env.ID = string(first)
+	return &session{
+		Identity: env.Identity, marker: env.Marker(), config: config, tableName: tableName, marked: marked, limit: transactionLimit,
 	}
-	env.Shard.SetNote(idNote, []byte(env.ID))
-	return &session{Identity: env.Identity, config: config, tableName: tableName, marked: marked, limit: transactionLimit}
 }
 
 // queue adds a statement to the batch, with arguments that never become part of its text.
@@ -72,7 +70,7 @@ func (s *session) send(ctx context.Context) ([][][]byte, error) {
 
 func (s *session) own(name string) string { return s.table.schema + ".thalweg_" + name }
 
-func (s *session) label() string { return "thalweg " + s.ID }
+func (s *session) label() string { return "thalweg " + s.marker.Key }
 
 func (s *session) begin() {
 	s.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
@@ -84,7 +82,7 @@ func (s *session) begin() {
 }
 
 func (s *session) connect(ctx context.Context) (err error) {
-	if s.conn != nil {
+	if s.conn != nil && !s.conn.IsClosed() {
 		return nil
 	}
 	if s.conn, err = pgconn.ConnectConfig(ctx, s.config); err != nil || !s.marked {
@@ -129,7 +127,8 @@ func (s *session) describe(ctx context.Context) error {
 	// IF NOT EXISTS alone fails if two sinks start together.
 	s.queue("SELECT pg_advisory_xact_lock(hashtext('thalweg_markers'))")
 	s.queue("CREATE TABLE IF NOT EXISTS " + s.own("markers") + ` (id text PRIMARY KEY, version integer NOT NULL,
-		job text NOT NULL, vertex text NOT NULL, published bigint NOT NULL, updated timestamptz NOT NULL DEFAULT now())`)
+		job text NOT NULL, vertex text NOT NULL, writer text NOT NULL, published bigint NOT NULL,
+		updated timestamptz NOT NULL DEFAULT now())`)
 	s.queue("CREATE TABLE IF NOT EXISTS " + s.own("refusals") + ` (id text, start bigint, cause text NOT NULL, PRIMARY KEY (id, start))`)
 	s.queue("COMMIT")
 	_, err = s.send(ctx)
@@ -142,22 +141,29 @@ type refusal struct {
 	cause string
 }
 
-// marker reads how much output the database has, and the refusals in a range of it.
-func (s *session) marker(ctx context.Context, from, to int64) (published int64, refusals []refusal, err error) {
-	s.queue(fmt.Sprintf(`SELECT m.version, m.published, r.start, r.cause FROM %s m
+// mark is how much output the database has, who last added to it, and the refusals in a range of it.
+type mark struct {
+	published int64
+	writer    string
+	refusals  []refusal
+}
+
+func (s *session) readMarker(ctx context.Context, from, to int64) (m mark, err error) {
+	s.queue(fmt.Sprintf(`SELECT m.version, m.published, r.start, r.cause, m.writer FROM %s m
 		LEFT JOIN %s r ON r.id = m.id AND r.start >= $2 AND r.start < $3 WHERE m.id = $1 ORDER BY r.start`,
-		s.own("markers"), s.own("refusals")), s.ID, from, to)
+		s.own("markers"), s.own("refusals")), s.marker.Key, from, to)
 	rows, err := s.send(ctx)
 	for _, row := range rows {
 		if string(row[0]) != markerVersion {
-			return 0, nil, connector.Pause(fmt.Errorf("its marker has format %s, and this release reads format %s", row[0], markerVersion))
+			return m, connector.Pause(fmt.Errorf("its marker has format %s, and this release reads format %s", row[0], markerVersion))
 		}
-		published, _ = strconv.ParseInt(string(row[1]), 10, 64)
+		m.published, _ = strconv.ParseInt(string(row[1]), 10, 64)
+		m.writer = string(row[4])
 		if start, err := strconv.ParseInt(string(row[2]), 10, 64); err == nil {
-			refusals = append(refusals, refusal{start, string(row[3])})
+			m.refusals = append(m.refusals, refusal{start, string(row[3])})
 		}
 	}
-	return published, refusals, err
+	return m, err
 }
 
 var errOvertaken = errors.New("another task has moved the marker")
@@ -170,11 +176,13 @@ func (s *session) claim(ctx context.Context, from, to, forget int64, endsPiece b
 			s.queue("SET LOCAL synchronous_commit = off")
 		}
 		if from == 0 {
-			s.queue("INSERT INTO "+s.own("markers")+" VALUES ($1, $2, $3, $4, 0) ON CONFLICT DO NOTHING", s.ID, markerVersion, s.Job, s.Vertex)
+			s.queue("INSERT INTO "+s.own("markers")+" VALUES ($1, $2, $3, $4, '', 0) ON CONFLICT DO NOTHING",
+				s.marker.Key, markerVersion, s.Job, s.Vertex)
 		}
 		s.queue(fmt.Sprintf(`WITH forgotten AS (DELETE FROM %s WHERE id = $1 AND start < $4)
-			UPDATE %s SET published = $3, updated = now() WHERE id = $1 AND published = $2 AND version = $5 RETURNING 1`,
-			s.own("refusals"), s.own("markers")), s.ID, from, to, forget, markerVersion)
+			UPDATE %s SET published = $3, writer = $6, updated = now()
+			WHERE id = $1 AND published = $2 AND version = $5 RETURNING 1`,
+			s.own("refusals"), s.own("markers")), s.marker.Key, from, to, forget, markerVersion, s.marker.Writer)
 	}
 	rows, err := s.send(ctx)
 	if err == nil && len(rows) == 0 {
@@ -229,7 +237,7 @@ func (s *session) copyBinary(ctx context.Context, rows *binaryRows, statement st
 // refuse ends a transaction with the record of a row that is left out, for a task that publishes it again.
 func (s *session) refuse(ctx context.Context, r refusal) error {
 	if s.marked {
-		s.queue("INSERT INTO "+s.own("refusals")+" VALUES ($1, $2, $3)", s.ID, r.start, r.cause)
+		s.queue("INSERT INTO "+s.own("refusals")+" VALUES ($1, $2, $3)", s.marker.Key, r.start, r.cause)
 	}
 	s.queue("COMMIT")
 	_, err := s.send(ctx)
@@ -243,11 +251,12 @@ func (s *session) rollBack(ctx context.Context) {
 	}
 }
 
+// close leaves conn in place, so that whatever still uses it gets an error.
 func (s *session) close() {
 	if s.conn != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		_ = s.conn.Close(ctx)
-		s.conn, s.batch = nil, nil
+		s.batch = nil
 	}
 }

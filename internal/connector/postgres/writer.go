@@ -1,9 +1,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -112,17 +112,11 @@ func (w *writer) locate(ctx context.Context, p *progress) error {
 	if !w.marked {
 		return nil
 	}
-	published, refusals, err := w.marker(ctx, p.offset, p.offset+int64(len(p.piece)))
-	if err != nil {
+	m, err := w.readMarker(ctx, p.offset, p.offset+int64(len(p.piece)))
+	if err = cmp.Or(err, w.marker.Check(m.published, m.writer, p.offset)); err != nil {
 		return err
-	} else if published < p.offset {
-		return connector.Pause(fmt.Errorf("the database has %d bytes of this sink's output, and %d were written; "+
-			"if it is another one, or has lost commits, submit with --drop-state %s to go on", published, p.offset, w.Vertex))
 	}
-	p.done, p.refusals = int(min(published-p.offset, int64(len(p.piece)))), refusals
-	if p.done > 0 && p.piece[p.done-1] != '\n' {
-		return connector.Pause(errors.New("another job, from the same savepoint, has moved the marker; keep only one of the two"))
-	}
+	p.done, p.refusals = int(min(m.published-p.offset, int64(len(p.piece)))), m.refusals
 	return nil
 }
 
@@ -180,16 +174,17 @@ func (w *writer) transact(ctx context.Context, p *progress, end int, finish func
 }
 
 // Published implements connector.Publisher.
-func (w *writer) Published() (published int64, err error) {
-	err = w.outage.Persist(func() error {
+func (w *writer) Published() (int64, error) {
+	var m mark
+	err := w.outage.Persist(func() error {
 		return w.attempt(func(ctx context.Context) (err error) {
 			if err = w.describe(ctx); err == nil {
-				published, _, err = w.marker(ctx, math.MaxInt64, 0)
+				m, err = w.readMarker(ctx, math.MaxInt64, 0)
 			}
 			return err
 		})
 	})
-	return published, err
+	return m.published, err
 }
 
 // Forget implements connector.Refuser.

@@ -3,7 +3,7 @@
 package brokertest
 
 import (
-	"crypto/rand"
+	"bytes"
 	"crypto/tls"
 	"encoding/pem"
 	"fmt"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -168,7 +169,15 @@ type Sink struct {
 	connector.Sink
 }
 
-// OpenSink starts a task that takes tuples with the given fields.
+// Restored copies a shard that has not been cut before, as a savepoint does.
+func Restored(t testing.TB, shard *state.Shard) *state.Shard {
+	chunk, restored := shard.Cut(cluster.ShardID{}, cluster.Point{Attempt: 1, Epoch: 1}), state.NewShard()
+	chunk.Data = bytes.Clone(chunk.Data)
+	Must(t, restored.Apply(chunk))
+	return restored
+}
+
+// OpenSink starts a task that takes tuples with the given fields. Tasks with the same shard are of the same job.
 func OpenSink(t testing.TB, config connector.SinkConfig, shard *state.Shard, fields ...string) *Sink {
 	t.Helper()
 	in := tuple.Stream{Fields: fields}
@@ -179,7 +188,8 @@ func OpenSink(t testing.TB, config connector.SinkConfig, shard *state.Shard, fie
 	Must(t, err)
 	s := &Sink{}
 	s.Sink, err = plan.Open(connector.SinkEnv{
-		Identity: connector.Identity{ID: rand.Text()}, Context: t.Context(), Shard: shard, Reject: s.reject, Waiting: s.waiting,
+		Identity: connector.Identity{ID: fmt.Sprintf("%p", shard)},
+		Context:  t.Context(), Shard: shard, Reject: s.reject, Waiting: s.waiting,
 	})
 	Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })

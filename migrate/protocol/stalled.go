@@ -2,16 +2,24 @@ package protocol
 
 import "fmt"
 
-// undoStalledUpdate calls off an update whose barriers cannot pass a sink that waits for its destination.
-// The update may be the very cure, such as the right password, so it must not wait for the outage to end.
+// stalled says why no update can take over. That needs a barrier, which a sink that cannot write holds up for as long
+// as that lasts, and the update may be the very cure, such as the right password.
+func (l *Leader) stalled(v View) error {
+	if v.Job.Barrier == nil || !l.reached(v, l.due.Add(EpochInterval)) {
+		return nil
+	}
+	if cause := l.Progress(v).Waiting; cause != "" {
+		return fmt.Errorf("%s cannot commit (%s); to update it now, `thalweg pause` it and submit again", v.Job.Name, cause)
+	}
+	return nil
+}
+
+// undoStalledUpdate calls off an update that was taken before the job was seen to be stalled.
 func (l *Leader) undoStalledUpdate(v View) *Command {
-	j := v.Job
-	if j.Move == nil || j.Move.Reason != "update" || j.Barrier == nil || j.Switching() {
-		return nil
+	if j := v.Job; j.Move != nil && j.Move.Reason == "update" && !j.Switching() {
+		if err := l.stalled(v); err != nil {
+			return &Command{Undo: &Undo{err.Error()}}
+		}
 	}
-	waiting := l.Progress(v).Waiting
-	if waiting == "" || !l.reached(v, l.due.Add(haltPatience)) {
-		return nil
-	}
-	return &Command{Undo: &Undo{fmt.Sprintf("no epoch can commit (%s); run `thalweg pause %s`, and submit again", waiting, j.Name)}}
+	return nil
 }

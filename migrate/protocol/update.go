@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -143,11 +144,7 @@ func (l *Leader) Update(v View, program Program, drop []string) (*Command, []Fat
 	case bytes.Equal(program.Spec, j.Run.Program.Spec) && len(drop) == 0:
 		return nil, heir.Fates, nil
 	}
-	// An update takes over at a barrier, which a sink that cannot write holds up for as long as that lasts.
-	if cause := l.Progress(v).Waiting; cause != "" && j.Barrier != nil && v.Now.After(l.due.Add(EpochInterval)) {
-		return nil, nil, fmt.Errorf("%s cannot commit (%s); to update it now, `thalweg pause` it, submit again, and resume it", j.Name, cause)
-	}
-	if err := v.movable(); err != nil {
+	if err := cmp.Or(l.stalled(v), v.movable()); err != nil {
 		return nil, nil, err
 	}
 	plan, err := l.plan(v, l.snapshot(v), program, heir.Placement)

@@ -40,6 +40,10 @@ func (c confidant) Secret(name string) (string, error) {
 	if c.hasSecrets = true; err == nil && !job.IsSecret(text) {
 		c.hide(1, text)
 		c.hideParts(text, true)
+		// A subprocess's output is logged a line at a time.
+		for line := range strings.Lines(text) {
+			c.hide(shortestHidden, strings.TrimSpace(line))
+		}
 	}
 	return text, err
 }

@@ -60,6 +60,13 @@ func TestASecretIsReadWhenATaskOpens(t *testing.T) {
 	}
 }
 
+func TestEachLineOfASecretIsHidden(t *testing.T) {
+	c := confidant{&credentials{}, func(string) (string, error) { return "first line\r\n  second line", nil }}
+	if _, err := c.Secret("key"); err != nil || c.conceal("it said second line") != "it said [redacted]" {
+		t.Errorf("got %q and %v", c.conceal("it said second line"), err)
+	}
+}
+
 func TestARedactedJobHasNoCredentials(t *testing.T) {
 	for sink, kept := range map[string]string{
 		`type: postgres, table: t, url: "postgres://app:private@db.invalid/d"`:                "@db.invalid/d",

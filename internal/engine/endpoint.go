@@ -80,7 +80,7 @@ func (e *endpoint) close() error {
 func (e *endpoint) reject(r tuple.Reject) {
 	t := e.task.Load()
 	if t.vertex.Conceal != nil {
-		r.Cause, r.Origin = t.vertex.Conceal(r.Cause), t.vertex.Conceal(r.Origin)
+		r.Origin = t.vertex.Conceal(r.Origin) // It may be a topic or a path that a secret gave.
 	}
 	t.reject(r)
 }

@@ -48,6 +48,8 @@ type Context[Out any] interface {
 	Output[Out]
 	// Key returns the key's fields as text.
 	Key() []string
+	// Now is the time on the WallClock. Unlike time.Now, it follows the clock of a test.
+	Now() time.Time
 	// SetTimer has OnTimer called once a clock reaches a moment. A key has one timer on each clock, so this
 	// replaces any that is set. From OnTimer, the moment must be later than the timer that fired on that clock.
 	SetTimer(clock Clock, at time.Time)

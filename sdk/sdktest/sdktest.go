@@ -118,11 +118,8 @@ func (k *Task[In, Out]) AdvanceTo(watermark time.Time) []Out {
 	return k.collect()
 }
 
-// Sleep moves the wall clock on from the present, which fires its timers, and does not wait.
+// Sleep moves the wall clock on, which fires its timers, and does not wait.
 func (k *Task[In, Out]) Sleep(d time.Duration) []Out {
-	if now := time.Now(); now.After(k.wall) {
-		k.wall = now
-	}
 	k.wall = k.wall.Add(d)
 	return k.collect()
 }
@@ -143,6 +140,7 @@ func (k *Task[In, Out]) Restart() {
 func (k *Task[In, Out]) advance(watermark int64) {
 	if advancer, keyed := k.running.(runtime.Advancer); keyed {
 		advancer.Advance(watermark)
+		k.shards[0].Watermark = max(k.shards[0].Watermark, watermark)
 	}
 }
 

@@ -41,7 +41,7 @@ func (p *puppet) Process(c operator.Context[report], in order, seen *[]string) e
 	case "event", "repeat", "spin":
 		c.SetTimer(operator.EventTime, c.Time().Add(time.Minute))
 	case "wall":
-		c.SetTimer(operator.WallClock, time.Now().Add(time.Hour))
+		c.SetTimer(operator.WallClock, c.Now().Add(time.Hour))
 	case "stop":
 		c.StopTimer(operator.EventTime)
 	}
@@ -99,6 +99,7 @@ func TestTimersOfEventTime(t *testing.T) {
 	expect(t, task.AdvanceTo(time.Unix(59, 0)))
 	expect(t, task.AdvanceTo(time.Unix(60, 0)), report{"plain", 1, "timer"})
 	expect(t, task.AdvanceTo(time.Unix(600, 0)), report{"put off", 2, "timer"})
+	task.Restart()
 	// Its state is gone, and a timer that is set behind the watermark fires at once.
 	expect(t, task.SendAt(time.Unix(0, 0), order{"plain", "event"}), report{"plain", 1, "event"}, report{"plain", 1, "timer"})
 }
@@ -108,7 +109,8 @@ func TestTimersOfTheWallClock(t *testing.T) {
 	task.Send(order{"a", "wall"})
 	task.Restart()
 	expect(t, task.Sleep(30*time.Minute))
-	expect(t, task.Sleep(31*time.Minute), report{"a", 1, "timer"})
+	expect(t, task.Sleep(30*time.Minute), report{"a", 1, "timer"})
+	expect(t, task.Send(order{"a", "wall"}), report{"a", 1, "wall"})
 }
 
 func TestTimersThatRepeatEndWithTheInput(t *testing.T) {

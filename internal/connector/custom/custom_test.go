@@ -11,6 +11,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/connector/conformance"
 	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/tuple"
 	api "github.com/thalweg-io/thalweg/sdk/operator"
 )
 
@@ -97,4 +98,30 @@ func TestSinkConformance(t *testing.T) {
 			},
 		}
 	})
+}
+
+// filtering drops some of what it is given in place, and then fails on the id 2.
+type filtering struct{ *system }
+
+func (f *filtering) Write(ctx context.Context, rows []row) error {
+	if rows = slices.DeleteFunc(rows, func(r row) bool { return r.ID == 1 }); slices.Contains(rows, row{2}) {
+		return errors.New("no twos")
+	}
+	return (&client{system: f.system}).Write(ctx, rows)
+}
+
+func TestASinkMayChangeTheSliceThatItFailsOn(t *testing.T) {
+	s, b, rejected := &system{}, tuple.NewBatch(1), ""
+	in := tuple.Stream{Fields: []string{"id"}, Schema: tuple.Schema{{Name: "id", Written: true}}}
+	plan, err := configured[connector.SinkConfig](Sink(&filtering{s})).Bind(in, connector.Use{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	sink, _ := plan.Open(connector.SinkEnv{Context: t.Context(), Reject: func(r tuple.Reject) { rejected += string(r.Raw) }})
+	for ; b.Len < 3; b.Len++ {
+		b.Columns[0].Append(tuple.OfInt(int64(b.Len + 1)))
+	}
+	if err := sink.Write(sink.Encode(nil, b)); err != nil || !slices.Equal(s.written, []int64{3}) || rejected != `{"id":2}` {
+		t.Errorf("it wrote %v and rejected %s, with %v", s.written, rejected, err)
+	}
 }

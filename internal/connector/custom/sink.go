@@ -21,7 +21,7 @@ func Sink[In any](defaults api.Sink[In]) (func(*job.Vertex) (any, error), error)
 		c := &sinkConfig[In]{in: in}
 		c.code, err = custom.Configure(v, defaults, c, "delivery")
 		return c, err
-	}, cmp.Or(custom.CheckKeys(defaults), err)
+	}, cmp.Or(custom.CheckKeys(defaults, "delivery"), err)
 }
 
 type sinkConfig[In any] struct {
@@ -62,6 +62,7 @@ type sink[In any] struct {
 	// fit holds the tuples that fit In, and rows where each is in the batch.
 	fit  []In
 	rows []int
+	lent []In
 }
 
 // Encode implements connector.Sink. It only keeps the rows for Write, which may wait without holding a core.
@@ -103,17 +104,23 @@ func (s *sink[In]) Write(output []byte) error {
 func (s *sink[In]) deliver() {
 	once := s.retrier
 	once.Tries = 1
-	if len(s.fit) > 1 && once.Do(func() error { return s.code.Write(s.env.Context, s.fit) }) == nil {
+	if len(s.fit) > 1 && once.Do(func() error { return s.write(s.fit) }) == nil {
 		return
 	}
 	for i, row := range s.rows {
 		if s.env.Context.Err() != nil {
 			return
 		}
-		if err := s.retrier.Do(func() error { return s.code.Write(s.env.Context, s.fit[i:i+1:i+1]) }); err != nil {
+		if err := s.retrier.Do(func() error { return s.write(s.fit[i : i+1]) }); err != nil {
 			s.env.Reject(format.RejectOf(s.schema, s.batch, row, err.Error()))
 		}
 	}
+}
+
+// write lends the code a copy, which it may sort or filter in place before it fails.
+func (s *sink[In]) write(tuples []In) error {
+	s.lent = append(s.lent[:0], tuples...)
+	return s.code.Write(s.env.Context, s.lent)
 }
 
 // Sync implements connector.Sink. What was written is safe already.

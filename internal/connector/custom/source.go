@@ -33,7 +33,7 @@ func Source[Position, Out any](defaults api.Source[Position, Out]) (func(*job.Ve
 		c := &sourceConfig[Position, Out]{out: out, codec: codec}
 		c.code, err = custom.Configure(v, defaults, c, "time")
 		return c, err
-	}, cmp.Or(custom.CheckKeys(defaults), outErr, codecErr)
+	}, cmp.Or(custom.CheckKeys(defaults, "time"), outErr, codecErr)
 }
 
 type sourceConfig[Position, Out any] struct {

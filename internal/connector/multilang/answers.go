@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/format"
@@ -30,6 +31,7 @@ func (b *bolt) listen() {
 			break
 		}
 	}
+	b.settleLoose()
 	// Emitting may wait for a long time, which is not the bolt's silence.
 	if b.flush(); heard {
 		b.heard = time.Now()
@@ -47,9 +49,10 @@ func (b *bolt) handle(m *message, now time.Time) error {
 	case `"emit"`:
 		return b.emitted(m)
 	case `"ack"`, `"fail"`:
-		if t := b.tupleOf(format.ValueOf(m.id, &b.scratch)); t != nil {
+		if t := b.find(idOf(format.ValueOf(m.id, &b.scratch))); t != nil {
 			b.ignoredFor, b.nudge = 0, 0
 			b.answer(t, m)
+			b.acceptDeferred()
 		}
 	case `"sync"`:
 		// pystorm follows an error with a sync that answers nothing. In case this one does, another is asked for.
@@ -65,14 +68,15 @@ func (b *bolt) handle(m *message, now time.Time) error {
 	return nil
 }
 
-func (b *bolt) tupleOf(id tuple.Value) *tracked {
+// idOf returns 0, which no tuple has, for the id of anything else.
+func idOf(id tuple.Value) uint64 {
 	if id.Kind == tuple.String {
 		id, _ = tuple.ParseNumber(id.Bytes)
 	}
 	if id.Kind != tuple.Int {
-		return nil
+		return 0
 	}
-	return b.find(id.Word)
+	return id.Word
 }
 
 func (b *bolt) answer(t *tracked, m *message) {
@@ -90,20 +94,31 @@ func (b *bolt) answer(t *tracked, m *message) {
 		b.failed(t, "the subprocess failed: "+t.fault.Error(), !shared)
 		return
 	}
-	if b.keepsState() && string(m.state) == "null" {
-		b.statesOf(t).Delete(t.hash, t.key)
-	} else if b.keepsState() && m.state != nil {
-		b.statesOf(t).Put(t.hash, t.key, m.state)
-	}
 	b.everAcked, b.readID, b.lastTime = true, max(b.readID, t.id), t.eventTime
-	b.land(t)
+	b.claimLoose(true)
+	if b.land(t); b.countAnswer(t) {
+		t.state, b.deferred = slices.Clone(m.state), append(b.deferred, t)
+	} else {
+		b.accept(t, m.state)
+	}
+}
+
+// accept makes an ack count: the tuple's output leaves, together with the change of its state.
+func (b *bolt) accept(t *tracked, state []byte) {
+	if b.keepsState() && string(state) == "null" {
+		b.statesOf(t).Delete(t.hash, t.key)
+	} else if b.keepsState() && state != nil {
+		b.statesOf(t).Put(t.hash, t.key, state)
+	}
 	b.release(t)
 	b.settle(t)
 }
 
 // failed ends a try. A tuple that is not surely to blame is charged for one try at most, and never rejected.
 func (b *bolt) failed(t *tracked, cause string, surely bool) {
+	b.claimLoose(false)
 	b.land(t)
+	b.countAnswer(t)
 	b.forget(t)
 	// The answer to a heartbeat that is out already would not show that the bolt has survived this.
 	b.proven, b.beat.stale, b.trialFailed, b.excused = false, true, true, true
@@ -130,6 +145,9 @@ func (b *bolt) crashed(cause error) {
 		}
 	}
 	flying := b.flying()
+	if b.retryDeferred(); len(flying) > 0 {
+		b.claimLoose(false)
+	}
 	if b.started && b.env.Context.Err() == nil {
 		slog.Warn("a subprocess is restarted", "job", b.who.job, "vertex", b.who.vertex, "cause", cause)
 	}
@@ -147,7 +165,7 @@ func (b *bolt) crashed(cause error) {
 		b.forget(t)
 		b.retry(t)
 	}
-	b.session = session{}
+	b.session, b.halfAnswered = session{}, 0
 }
 
 // neglected deals with tuples that the bolt has read and, for all the ticks that it had, never answers.
@@ -158,10 +176,16 @@ func (b *bolt) neglected() {
 			"; a bolt must ack or fail each, so have it do that, or raise timeout"))
 		return
 	}
+	if b.abandoned == nil || len(b.abandoned) > 4*mostOpen {
+		b.abandoned = map[uint64]bool{}
+	}
 	for _, t := range b.flying() {
 		if t.id <= b.syncedID {
+			b.abandoned[t.id] = true
 			b.failed(t, cause, true)
 		}
 	}
+	b.acceptDeferred()
+	b.flush()
 	b.trial, b.ignoredFor = len(b.again), 0
 }

@@ -16,7 +16,11 @@ const (
 	mostOpenBytes = 32 << 20
 )
 
-var _ operator.Drainer = (*bolt)(nil)
+var (
+	_ operator.Drainer   = (*bolt)(nil)
+	_ operator.Delegator = (*bolt)(nil)
+	_ operator.Delegator = (*source)(nil)
+)
 
 // states holds each key's state, as the JSON that the bolt gave, so that its numbers stay as they were written.
 var states = state.TableID{Part: 1}
@@ -31,7 +35,9 @@ type bolt struct {
 	keys  tuple.Keys
 	ledger
 	output
+	looseEmits
 	session
+	usage
 	// trial is how many of the tuples to be tried again go together. It narrows down on the one that fails.
 	trial int
 	// failedStarts counts the subprocesses in a row that never got to read a tuple.
@@ -49,7 +55,7 @@ type bolt struct {
 
 func newBolt(o *Operator, env operator.Env, in *input, width int) *bolt {
 	b := &bolt{
-		Operator: o, env: env, who: identity{env.Job, env.Vertex, env.Task, env.Tasks}, input: in,
+		Operator: o, env: env, who: identity{env.Job, env.Vertex, env.Task, env.Tasks, env.Conceal}, input: in,
 		watermark: tuple.StartOfTime, news: make(bell, 1), timer: time.NewTimer(time.Hour),
 	}
 	b.output = output{outputs: o.outputs(), batch: tuple.NewBatch(width), lastTime: tuple.StartOfTime}
@@ -97,16 +103,11 @@ func (b *bolt) track(batch *tuple.Batch, row int) {
 	if t.watermark = b.watermark; in.eventTime >= 0 {
 		t.eventTime = int64(batch.Columns[in.eventTime].Words[row])
 	}
-	if in.origin >= 0 {
-		t.origin = append(t.origin, batch.Columns[in.origin].Value(row).Bytes...)
-	}
-	if in.line >= 0 {
-		t.line = batch.Columns[in.line].Value(row).Int()
-	}
 	if b.keepsState() {
 		t.key, t.hash = append(t.key, b.keys.Key(row)...), b.keys.Hashes[row]
+		t.keyValues = appendColumns(t.keyValues, batch, row, in.key)
 	}
-	t.keyValues = appendColumns(t.keyValues, batch, row, in.key)
+	t.row = appendRow(t.row, batch, row)
 	b.add(t)
 }
 

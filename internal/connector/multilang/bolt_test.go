@@ -25,6 +25,11 @@ func program(t testing.TB, role string) Program {
 	}}
 }
 
+func with(p Program, variable, value string) Program {
+	p.Env = append(slices.Clone(p.Env), job.Entry[string]{Key: variable, Value: value})
+	return p
+}
+
 func recorded(p Program) []string {
 	text, _ := os.ReadFile(p.Env.Get("RECORD"))
 	return strings.Fields(string(text))

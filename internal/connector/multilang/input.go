@@ -16,8 +16,8 @@ type input struct {
 	// fields is nil until the first row, if the input's are known only once they are read.
 	fields []string
 	// columns holds the column of each field. It is nil if they are members of each row's record.
-	columns                 []int
-	eventTime, origin, line int
+	columns   []int
+	eventTime int
 
 	rows    *format.RowWriter
 	record  []byte
@@ -27,7 +27,7 @@ type input struct {
 func newInput(schema tuple.Schema, fields []string, key []int) *input {
 	in := &input{
 		schema: schema, fields: fields, key: key, rows: format.NewRowWriter(schema),
-		eventTime: schema.Index(tuple.EventTime), origin: schema.Index(tuple.Origin), line: schema.Index(tuple.Line),
+		eventTime: schema.Index(tuple.EventTime),
 	}
 	if fields != nil {
 		in.columns = make([]int, len(fields))
@@ -90,24 +90,21 @@ func appendColumns(dst []byte, b *tuple.Batch, row int, columns []int) []byte {
 	return append(dst, ']')
 }
 
-// rejectOf describes a tuple that the bolt has failed, with all the fields that a replay of it needs.
-func (in *input) rejectOf(t *tracked, cause string) tuple.Reject {
-	var key []string
-	for _, column := range in.key {
-		key = append(key, in.schema[column].Name)
+func appendRow(dst []byte, b *tuple.Batch, row int) []byte {
+	for i := range b.Columns {
+		dst = tuple.AppendValue(dst, b.Columns[i].Value(row))
 	}
-	raw := format.AppendMerged(nil, objectOf(in.fields, t.values), objectOf(key, t.keyValues))
-	return tuple.Reject{Cause: cause, Origin: string(t.origin), Line: t.line, Raw: raw}
+	return dst
 }
 
-func objectOf(names []string, values []byte) []byte {
-	object := []byte{'{'}
-	format.Elements(tuple.Value{Kind: tuple.JSON, Bytes: values}, new([]byte), func(v tuple.Value) {
-		if len(object) > 1 {
-			object = append(object, ',')
-		}
-		object = format.AppendJSON(append(format.AppendJSON(object, tuple.OfString(names[0])), ':'), v)
-		names = names[1:]
-	})
-	return append(object, '}')
+// rejectOf describes a tuple that the bolt has failed.
+func (in *input) rejectOf(t *tracked, cause string) tuple.Reject {
+	b, rest := tuple.NewBatch(len(in.schema)), t.row
+	for i := range b.Columns {
+		var v tuple.Value
+		v, rest = tuple.ReadValue(rest)
+		b.Columns[i].Append(v)
+	}
+	b.Len = 1
+	return format.RejectOf(in.schema, b, 0, cause)
 }

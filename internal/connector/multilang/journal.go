@@ -21,7 +21,8 @@ var levels = map[string]slog.Level{"0": slog.LevelDebug, "1": slog.LevelDebug, "
 
 // journal puts what a subprocess says into the agent's log, at a bounded rate, and keeps the end of it for errors.
 type journal struct {
-	logger *slog.Logger
+	logger  *slog.Logger
+	conceal func(string) string
 
 	mu               sync.Mutex
 	second           int64
@@ -30,7 +31,11 @@ type journal struct {
 }
 
 func newJournal(who identity) *journal {
-	return &journal{logger: slog.With("job", who.job, "vertex", who.vertex, "task", who.task)}
+	j := &journal{logger: slog.With("job", who.job, "vertex", who.vertex, "task", who.task), conceal: who.conceal}
+	if j.conceal == nil {
+		j.conceal = func(text string) string { return text }
+	}
+	return j
 }
 
 func (j *journal) write(level slog.Level, text string) {
@@ -51,15 +56,16 @@ func (j *journal) write(level slog.Level, text string) {
 
 // follow reads stderr to its end.
 func (j *journal) follow(stderr io.Reader) {
-	lines := bufio.NewReaderSize(stderr, lineBytes)
+	lines := bufio.NewReaderSize(stderr, pipeBytes)
 	for {
 		line, _, err := lines.ReadLine()
 		if err != nil {
 			return
 		}
-		j.write(slog.LevelInfo, string(line))
+		text := j.conceal(string(line))
+		j.write(slog.LevelInfo, text)
 		j.mu.Lock()
-		j.stderr = tail(j.stderr + "\n" + string(line))
+		j.stderr = tail(j.stderr + "\n" + text)
 		j.mu.Unlock()
 	}
 }
@@ -68,9 +74,9 @@ func (j *journal) follow(stderr io.Reader) {
 func (j *journal) note(m *message) {
 	switch string(m.command) {
 	case `"log"`:
-		j.write(levels[string(m.level)], textOf(m.msg))
+		j.write(levels[string(m.level)], j.conceal(textOf(m.msg)))
 	case `"error"`:
-		text := textOf(m.msg)
+		text := j.conceal(textOf(m.msg))
 		j.write(slog.LevelError, text)
 		j.mu.Lock()
 		j.reported = tail(text)

@@ -7,10 +7,10 @@ import (
 
 // tracked is a tuple from when the task takes it until it is acknowledged or rejected.
 type tracked struct {
-	// values and keyValues are JSON lists, and key is the encoded key of its state.
-	values, keyValues, key, origin []byte
-	hash                           uint64
-	line, eventTime                int64
+	// values and keyValues are JSON lists, key is the encoded key of its state, and row is kept for a reject.
+	values, keyValues, key, row []byte
+	hash                        uint64
+	eventTime                   int64
 	// serial is its place in the input, and watermark the input's when it came.
 	serial    uint64
 	watermark int64
@@ -23,7 +23,11 @@ type tracked struct {
 	id    uint64
 	emits []*emitted
 	fault error
+	// state came with an ack that is deferred.
+	state []byte
 }
+
+func (t *tracked) size() int { return len(t.values) + len(t.row) }
 
 // queue is a first-in, first-out list that reuses its memory.
 type queue struct {
@@ -61,6 +65,8 @@ type ledger struct {
 	// answered one or been sent a tick after those up to heldID.
 	readID, syncedID, heldID uint64
 
+	sharing
+
 	open, inFlight, bytes int
 	serial                uint64
 	spare                 []*tracked
@@ -72,13 +78,13 @@ func (l *ledger) blank() *tracked {
 	}
 	t := l.spare[len(l.spare)-1]
 	l.spare = l.spare[:len(l.spare)-1]
-	*t = tracked{values: t.values[:0], keyValues: t.keyValues[:0], key: t.key[:0], origin: t.origin[:0], emits: t.emits[:0]}
+	*t = tracked{values: t.values[:0], keyValues: t.keyValues[:0], key: t.key[:0], row: t.row[:0], emits: t.emits[:0]}
 	return t
 }
 
 func (l *ledger) add(t *tracked) {
 	l.serial++
-	t.serial, l.open, l.bytes = l.serial, l.open+1, l.bytes+len(t.values)
+	t.serial, l.open, l.bytes = l.serial, l.open+1, l.bytes+t.size()
 	l.order.push(t)
 	if l.lastOfKey != nil {
 		last := l.lastOfKey[t.hash]
@@ -122,7 +128,7 @@ func (l *ledger) flying() []*tracked {
 
 // unread is about how many tuples the bolt has yet to read.
 func (l *ledger) unread() int {
-	return l.open - l.inFlight + min(l.inFlight, int(l.lastID-l.readID))
+	return l.open - len(l.deferred) - l.inFlight + min(l.inFlight, int(l.lastID-l.readID))
 }
 
 // holding reports whether the bolt has read a tuple and gone on without answering it.
@@ -135,14 +141,14 @@ func (l *ledger) retry(t *tracked) {
 
 // settle lets go of a tuple that has landed for the last time.
 func (l *ledger) settle(t *tracked) {
-	t.settled, l.open, l.bytes = true, l.open-1, l.bytes-len(t.values)
+	t.settled, l.open, l.bytes = true, l.open-1, l.bytes-t.size()
 	if t.follower != nil {
 		l.ready.push(t.follower)
 	} else {
 		delete(l.lastOfKey, t.hash)
 	}
 	for l.order.len() > 0 && l.order.all()[0].settled {
-		if done := l.order.pop(); cap(done.values) <= pipeBytes {
+		if done := l.order.pop(); cap(done.values)+cap(done.row) <= pipeBytes {
 			l.spare = append(l.spare, done)
 		}
 	}

@@ -1,6 +1,7 @@
 package multilang
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -23,6 +24,14 @@ func (m *message) parse(text []byte) error {
 	if *m = (message{text: text}); !json.Valid(text) || text[0] != '{' {
 		return fmt.Errorf("it wrote %.200q, which is not a JSON object; stdout is for the protocol alone, "+
 			"and JSON has no NaN or Infinity", text)
+	}
+	// A line end can only be white space, and a value that kept it would break a line of output in two.
+	if bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, '\r') >= 0 {
+		for i, c := range text {
+			if c == '\n' || c == '\r' {
+				text[i] = ' '
+			}
+		}
 	}
 	members := format.MembersOf(text)
 	for members.Next() {

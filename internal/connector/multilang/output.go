@@ -8,14 +8,14 @@ import (
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-// emitted is one tuple of output. It leaves when the first of its anchors is acked.
+// emitted is one tuple of output. It leaves once its anchors have their answers, if any is an ack.
 type emitted struct {
 	values    []byte
 	stream    *stream
 	eventTime int64
-	// anchors counts those that are still in flight.
-	anchors  int
-	released bool
+	// Of its anchors, answers counts those that have one, and forgotten those whose try is over.
+	anchors, answers, forgotten int
+	released                    bool
 }
 
 // output gathers a bolt's output into batches.
@@ -44,25 +44,38 @@ func (b *bolt) emitted(m *message) error {
 	b.spares = b.spares[:len(b.spares)-1]
 	stream, fault := b.streamOf(m, &b.scratch)
 	*e = emitted{values: append(e.values[:0], m.values...), stream: stream, eventTime: tuple.StartOfTime}
-	format.Elements(tuple.Value{Kind: tuple.JSON, Bytes: m.anchors}, &b.scratch, func(id tuple.Value) {
-		if t := b.tupleOf(id); t != nil {
+	named, abandoned := false, false
+	format.Elements(tuple.Value{Kind: tuple.JSON, Bytes: m.anchors}, &b.scratch, func(anchor tuple.Value) {
+		id := idOf(anchor)
+		named = true
+		if t := b.find(id); t != nil {
 			e.anchors, e.eventTime, t.emits = e.anchors+1, max(e.eventTime, t.eventTime), append(t.emits, e)
 			if fault != nil {
 				t.fault = fault
 			}
+		} else if b.abandoned[id] {
+			abandoned = true
 		}
 	})
-	if e.anchors > 0 {
-		if b.heldBytes += len(e.values); b.heldBytes > mostHeldBytes {
-			return fmt.Errorf("it emitted more than %d MiB for tuples that it has not acked", mostHeldBytes>>20)
-		}
-		return nil
-	}
-	if b.spares = append(b.spares, e); fault != nil {
-		b.env.Reject(tuple.Reject{Cause: "the subprocess failed: " + fault.Error(), Raw: m.values})
-	} else {
+	if b.heldBytes += len(e.values); e.anchors == 0 {
 		e.eventTime = b.looseTime()
+	}
+	switch {
+	case e.anchors > 0:
+	case abandoned:
+		b.recycle(e)
+	case fault != nil:
+		b.env.Reject(tuple.Reject{Cause: "the subprocess failed: " + fault.Error(), Raw: m.values})
+		b.recycle(e)
+	case named:
+		// It is for a tick, or for a tuple that has been acked.
 		b.write(e)
+		b.recycle(e)
+	default:
+		b.loose = append(b.loose, e)
+	}
+	if b.heldBytes > mostHeldBytes {
+		return fmt.Errorf("it emitted more than %d MiB for tuples that it has not acked", mostHeldBytes>>20)
 	}
 	return nil
 }
@@ -91,14 +104,17 @@ func (b *bolt) release(t *tracked) {
 // forget takes a tuple off the emits that are anchored to it.
 func (b *bolt) forget(t *tracked) {
 	for _, e := range t.emits {
-		if e.anchors--; e.anchors > 0 {
-			continue
-		}
-		if b.heldBytes -= len(e.values); len(b.spares) < mostWindow && cap(e.values) <= pipeBytes {
-			b.spares = append(b.spares, e)
+		if e.forgotten++; e.forgotten == e.anchors {
+			b.recycle(e)
 		}
 	}
 	t.emits = t.emits[:0]
+}
+
+func (b *bolt) recycle(e *emitted) {
+	if b.heldBytes -= len(e.values); len(b.spares) < mostWindow && cap(e.values) <= pipeBytes {
+		b.spares = append(b.spares, e)
+	}
 }
 
 func (b *bolt) write(e *emitted) {

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -50,6 +51,8 @@ type peer struct {
 	lines    *bufio.Scanner
 	greeting incoming
 	early    []incoming
+	// kept is the tuple that a belated bolt has not answered yet.
+	kept json.RawMessage
 }
 
 func (p *peer) read() (m incoming) {
@@ -67,6 +70,9 @@ func (p *peer) read() (m incoming) {
 
 func (p *peer) send(m object) {
 	text, _ := json.Marshal(m)
+	if os.Getenv("ROLE") == "indenting" {
+		text, _ = json.MarshalIndent(m, "\r", " ")
+	}
 	os.Stdout.Write(append(text, terminator...))
 }
 
@@ -129,8 +135,12 @@ func (p *peer) batch(held []incoming) {
 		}
 	}
 	p.emit(ids, sum)
-	for _, id := range ids {
+	for i, id := range ids {
 		p.send(object{"command": "ack", "id": id})
+		if text, _ := os.ReadFile(os.Getenv("RECORD")); i == 1 && len(text) == 0 && os.Getenv("DIES_AMONG_ACKS") != "" {
+			record("died")
+			os.Exit(1)
+		}
 	}
 }
 
@@ -154,6 +164,19 @@ func (p *peer) process(role string, m incoming) {
 		time.Sleep(20 * time.Millisecond)
 		p.emit(nil, value)
 		return
+	case "belated":
+		if value == 13.0 && p.kept == nil {
+			p.kept = m.ID
+			return
+		} else if value == 13.0 {
+			p.emit([]json.RawMessage{p.kept}, value)
+			p.send(object{"command": "ack", "id": p.kept})
+		}
+	case "indenting":
+		value = object{"list": []int{1, 2}}
+	case "spinning":
+		for cpuOf(syscall.RUSAGE_SELF) < spin {
+		}
 	case "slow":
 		time.Sleep(20 * time.Millisecond)
 	case "noisy":
@@ -167,7 +190,16 @@ func (p *peer) process(role string, m incoming) {
 		child.ExtraFiles = []*os.File{must(os.OpenFile(os.Getenv("PIPE"), os.O_WRONLY, 0))}
 		must(0, child.Start())
 	}
-	p.emit(anchors, value)
+	loose := os.Getenv("LOOSE")
+	if loose != "" {
+		anchors = nil
+	}
+	from, _ := strconv.ParseFloat(os.Getenv("FROM"), 64)
+	if n, isNumber := value.(float64); isNumber && n < from {
+		loose = "never"
+	} else if loose != "after" {
+		p.emit(anchors, value)
+	}
 	if m.Tuple[0] == 13.0 {
 		record("tried")
 		p.stumble(role, m)
@@ -175,8 +207,12 @@ func (p *peer) process(role string, m incoming) {
 			return
 		}
 	}
-	p.send(ack)
+	if p.send(ack); loose == "after" {
+		p.emit(nil, value)
+	}
 }
+
+const spin = 100 * time.Millisecond
 
 func (p *peer) stumble(role string, m incoming) {
 	switch role {

@@ -32,6 +32,7 @@ type process struct {
 	// exited is closed once exit is set.
 	exited chan struct{}
 	exit   error
+	pid    int
 
 	dir     string
 	warden  *exec.Cmd
@@ -132,7 +133,7 @@ func (c *process) connect(cmd *exec.Cmd, notify func()) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	c.out, c.in = newOutbox(), newInbox(notify)
+	c.out, c.in, c.pid = newOutbox(), newInbox(notify), cmd.Process.Pid
 	c.running.Go(func() { c.out.pour(c.pipes[0]) })
 	c.running.Go(func() { c.in.fill(c) })
 	c.running.Go(func() { c.log.follow(c.pipes[2]) })
@@ -167,11 +168,16 @@ func (c *process) Read(p []byte) (int, error) {
 		} else if exited && err == nil {
 			return 0, io.EOF
 		}
-		select {
-		case <-c.exited:
-			exited = true
-		default:
-		}
+		exited = c.hasExited()
+	}
+}
+
+func (c *process) hasExited() bool {
+	select {
+	case <-c.exited:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -223,6 +229,8 @@ func (c *process) end(cause error) error {
 		cause = fmt.Errorf("it ended (%w)", cmp.Or(c.stop(), errFinished))
 	} else {
 		c.kill()
+		// It may quote the subprocess's output.
+		cause = errors.New(c.log.conceal(cause.Error()))
 	}
 	if words := c.log.lastWords(); words != "" {
 		return fmt.Errorf("the subprocess failed: %w: %s", cause, words)

@@ -121,6 +121,8 @@ func checkNames(key string, names []string) error {
 type identity struct {
 	job, vertex string
 	task, tasks int
+	// conceal, if set, takes the vertex's credentials out of a text.
+	conceal func(string) string
 }
 
 // handshake returns the first message but for its pidDir. Task ids start at 1.

@@ -37,6 +37,8 @@ type session struct {
 	// ticks counts those sent, and unsynced says that something has been since the last heartbeat.
 	ticks    uint64
 	unsynced bool
+	// ticked is set from a tick until the heartbeat that follows each is answered.
+	ticked   bool
 	lastTick time.Time
 	nudge    time.Duration
 	// heard is when it last said anything, and ignoredFor how long it has been nudged without answering a tuple.
@@ -44,6 +46,8 @@ type session struct {
 	ignoredFor time.Duration
 	afterError bool
 	pending    []byte
+	// abandoned holds the ids of tries that were given up, and which it may yet answer.
+	abandoned map[uint64]bool
 }
 
 // heartbeat is the last one sent.
@@ -91,6 +95,7 @@ func (b *bolt) spawn(now time.Time) bool {
 		b.env.Fail(err)
 		return false
 	}
+	b.follow(process)
 	b.session = session{process: process, window: leastWindow, heard: now, lastTick: now}
 	return true
 }
@@ -165,7 +170,7 @@ func (b *bolt) keepTime(now time.Time) (next time.Time) {
 		b.tick(now)
 		b.nudge = min(2*b.nudge+100*time.Microsecond, longestNudge)
 	}
-	if !b.proven || !now.Before(next) || b.unsynced && (waitsForAll || b.stalled) {
+	if !b.proven || b.ticked || !now.Before(next) || b.unsynced && (waitsForAll || b.stalled) {
 		b.sendBeat(now)
 		return now.Add(b.timeout())
 	}
@@ -184,7 +189,7 @@ func (b *bolt) tickInterval() time.Duration {
 
 func (b *bolt) tick(now time.Time) {
 	b.ticks++
-	b.lastTick, b.unsynced, b.heldID = now, true, b.lastID
+	b.lastTick, b.unsynced, b.ticked, b.heldID = now, true, true, b.lastID
 	b.pending = fmt.Appendf(b.pending, `{"id":"tick-%d","comp":"__system","stream":"__tick","task":-1,"tuple":[%g]}%s`,
 		b.ticks, b.tickInterval().Seconds(), terminator)
 }
@@ -196,7 +201,7 @@ func (b *bolt) sendBeat(now time.Time) {
 
 // synced takes the answer to a heartbeat, which shows that the bolt has read all before it.
 func (b *bolt) synced(now time.Time) {
-	if !b.beat.out {
+	if b.passLoose(); !b.beat.out {
 		return
 	}
 	switch took := now.Sub(b.beat.at); {
@@ -207,7 +212,7 @@ func (b *bolt) synced(now time.Time) {
 	}
 	b.syncedID, b.readID, b.heldID = b.beat.lastID, max(b.readID, b.beat.lastID), max(b.heldID, b.beat.lastID)
 	b.beat.out, b.started, b.proven, b.failedStarts = false, true, !b.beat.stale, 0
-	b.excused = b.excused && !b.proven
+	b.excused, b.ticked = b.excused && !b.proven, false
 }
 
 func earlier(a, b time.Time) time.Time {

@@ -41,7 +41,8 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 		return nil, err
 	}
 	plan := &connector.SourcePlan{
-		Out: layout.Out, Shards: connector.SourceShards, Serial: true, Signature: "1", Caveat: spoutCaveat, Immovable: c.mayHideState(),
+		Out: layout.Out, Layout: layout, Shards: connector.SourceShards, Serial: true, Signature: "1",
+		Caveat: spoutCaveat, Immovable: c.mayHideState(),
 	}
 	if c.keepsState() {
 		plan.Shards, plan.Signature, plan.Caveat = 1, fmt.Sprint("state ", stateVersion), ""
@@ -58,7 +59,7 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 		s.state = slices.Clone(env.Shards[s.first].Note("state"))
 		talk := &spout{
 			Program: &c.Program, source: s, outputs: c.outputs(), state: s.state, tries: cmp.Or(use.Tries, cluster.DefaultTries),
-			who: identity{env.Job, env.Vertex, env.Task, env.Tasks},
+			who: identity{env.Job, env.Vertex, env.Task, env.Tasks, env.Conceal},
 		}
 		var ctx context.Context
 		ctx, s.stop = context.WithCancel(context.Background())
@@ -74,6 +75,7 @@ type source struct {
 	layout  *format.Layout
 	decoder *format.Decoder
 	clock   format.Clock
+	usage
 	// first is the shard that holds the task's notes, and state what the spout gave after the last tuple emitted.
 	first int
 	state []byte
@@ -89,8 +91,8 @@ type source struct {
 	mu    sync.Mutex
 	ready harvest
 	acks  []receipt
-	// over is set once the spout has ended, with the reason if that was a failure.
-	over    bool
+	// ended is set once ready has held the spout's last tuples, and problem once it has failed for good.
+	ended   bool
 	problem error
 	spare   harvest
 }
@@ -103,6 +105,7 @@ type harvest struct {
 	receipts []receipt
 	rejects  []tuple.Reject
 	state    []byte
+	ends     bool
 }
 
 func (h *harvest) reset() { *h = harvest{records: h.records[:0], receipts: h.receipts[:0]} }
@@ -123,7 +126,7 @@ func (s *source) Read(int) (connector.Progress, error) {
 	s.spare.reset()
 	s.mu.Lock()
 	s.ready, s.spare = s.spare, s.ready
-	over, problem := s.over, s.problem
+	ended, problem := s.ended, s.problem
 	s.mu.Unlock()
 	s.roused.ring()
 
@@ -133,7 +136,7 @@ func (s *source) Read(int) (connector.Progress, error) {
 	}
 	for record := range bytes.Lines(h.records) {
 		if err := s.decoder.Decode(record); err != nil {
-			s.env.Reject(tuple.Reject{Cause: err.Error(), Raw: bytes.TrimSpace(record)})
+			s.env.Reject(s.decoder.RejectOf(bytes.TrimSpace(record), "", 0, err))
 		} else if s.decoder.Batch.Full() {
 			s.emit()
 		}
@@ -149,7 +152,7 @@ func (s *source) Read(int) (connector.Progress, error) {
 		s.Sealed(0)
 		s.Committed(0)
 	}
-	if over && problem == nil {
+	if ended {
 		return connector.Progress{Watermark: tuple.EndOfTime}, nil
 	}
 	return connector.Progress{Watermark: s.clock.Watermark(), Idle: s.clock.Idle(), Next: now.Add(connector.Poll)}, problem

@@ -19,7 +19,7 @@ func cpuOf(who int) time.Duration {
 }
 
 // BenchmarkBolt runs a bolt that only echoes, under a task and then alone, reading a file with its output discarded.
-// The subprocess is the limit if the task comes close to its speed alone, on less processor time than it takes.
+// The subprocess is the limit if it is busy nearly all the time. Alone it is faster still, as it pays for no pipe.
 func BenchmarkBolt(b *testing.B) {
 	o, batch, tuples := &Operator{Program: program(b, "echo")}, upTo(tuple.BatchRows), 0
 	r := open(b, o, numbers)
@@ -44,6 +44,7 @@ func BenchmarkBolt(b *testing.B) {
 	_ = alone.Run() // It takes the end of its input for a failure.
 	b.ReportMetric(float64(tuples)/took.Seconds(), "tuples/s")
 	b.ReportMetric(time.Since(began).Seconds()/took.Seconds(), "of-bolt-alone")
+	b.ReportMetric(float64(subprocess)/float64(took), "bolt-busy")
 	b.ReportMetric(float64(agent)/float64(tuples), "agent-cpu-ns/tuple")
 	b.ReportMetric(float64(subprocess)/float64(tuples), "bolt-cpu-ns/tuple")
 }

@@ -61,7 +61,7 @@ func (s *spout) run(ctx context.Context) {
 		}
 	}
 	s.source.mu.Lock()
-	s.source.over, s.source.problem = true, err
+	s.source.problem = err
 	s.source.mu.Unlock()
 	s.source.env.Wake()
 }
@@ -75,6 +75,7 @@ func (s *spout) live(ctx context.Context) (err error) {
 	if s.process, err = s.start(s.who, handshake, s.news.ring); err != nil {
 		return err
 	}
+	s.source.follow(s.process)
 	s.gained.reset()
 	s.unacked = 0
 	// What has committed is still acked once the task is told to stop, so that the next spout does not repeat it.
@@ -85,8 +86,10 @@ func (s *spout) live(ctx context.Context) (err error) {
 		_ = s.process.stop()
 		return nil
 	}
-	// Its last tuples count if it has no state, or has ended with them.
-	if err = s.process.end(err); !s.keepsState() || errors.Is(err, errFinished) {
+	// Its last tuples count if it has no state, or has ended with them. No state follows them, so no barrier may
+	// come between them and the end.
+	err = s.process.end(err)
+	if s.gained.ends = errors.Is(err, errFinished); s.gained.ends || !s.keepsState() {
 		s.handOver(ctx)
 	}
 	return err
@@ -246,12 +249,6 @@ func (s *spout) emitted(m *message) {
 	if len(s.outputs.streams) > 1 {
 		member(streamField, tuple.OfString(stream.name))
 	}
-	// Only white space in a nested value can be a line end.
-	for i, c := range h.records[start:] {
-		if c == '\n' {
-			h.records[start+i] = ' '
-		}
-	}
 	h.records[start] = '{'
 	h.records = append(h.records, "}\n"...)
 }
@@ -259,7 +256,7 @@ func (s *spout) emitted(m *message) {
 // handOver gives the source what the spout has emitted, and first waits for room if the spout does not stop by itself.
 func (s *spout) handOver(ctx context.Context) {
 	h, source := &s.gained, s.source
-	if h.count == 0 && h.state == nil {
+	if h.count == 0 && h.state == nil && !h.ends {
 		return
 	}
 	source.mu.Lock()
@@ -274,6 +271,7 @@ func (s *spout) handOver(ctx context.Context) {
 	if h.state != nil {
 		ready.state, s.state = h.state, h.state
 	}
+	source.ended = h.ends
 	source.mu.Unlock()
 	h.reset()
 	source.env.Wake()

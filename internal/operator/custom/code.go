@@ -3,17 +3,14 @@
 package custom
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"runtime"
-	"slices"
 	"strings"
 
-	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/state"
 	api "github.com/thalweg-io/thalweg/sdk/operator"
 )
@@ -27,61 +24,6 @@ func Copy[Code any](code Code) Code {
 	fresh := reflect.New(value.Type().Elem())
 	fresh.Elem().Set(value.Elem())
 	return fresh.Interface().(Code)
-}
-
-// Configure decodes a vertex's keys: those named in own into the struct shared, and the rest into a copy of a user's
-// value, which it checks and returns.
-func Configure[Code any](v *job.Vertex, defaults Code, shared any, own ...string) (Code, error) {
-	ours, theirs := *v, *v
-	isOwn := func(e job.Entry[any]) bool { return slices.Contains(own, e.Key) }
-	ours.Keys = slices.DeleteFunc(slices.Clone(v.Keys), func(e job.Entry[any]) bool { return !isOwn(e) })
-	theirs.Keys = slices.DeleteFunc(slices.Clone(v.Keys), isOwn)
-	code := Copy(defaults)
-	var keys any = &struct{}{}
-	if t := reflect.TypeOf(code); t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct {
-		keys = code
-	}
-	if err := Guard(func() error { return cmp.Or(theirs.Decode(keys), ours.Decode(shared)) }); err != nil {
-		return code, err
-	}
-	return code, check(code)
-}
-
-func check(code any) error {
-	if checker, checks := code.(api.Checker); checks {
-		return Guard(checker.Check)
-	}
-	return nil
-}
-
-// CheckKeys refuses a user's value whose keys could not be filled.
-func CheckKeys(code any) error {
-	t := reflect.TypeOf(code)
-	switch {
-	case t == nil || t.Kind() == reflect.Pointer && reflect.ValueOf(code).IsNil():
-		return errors.New("it is nil")
-	case t.Kind() == reflect.Struct && t.NumField() > 0:
-		return fmt.Errorf("pass a pointer: &%s{}", t.Name())
-	case t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct:
-		for _, f := range reflect.VisibleFields(t.Elem()) {
-			if f.Tag.Get("key") != "" && (!f.IsExported() || !decodable(f.Type)) {
-				return fmt.Errorf("%s: a key is an exported string, bool, signed integer, float, duration, "+
-					"encoding.TextUnmarshaler, or a slice, pointer or struct of these", f.Name)
-			}
-		}
-	}
-	return nil
-}
-
-func decodable(t reflect.Type) bool {
-	if _, found := reflect.PointerTo(t).MethodByName("UnmarshalText"); found {
-		return true
-	}
-	if t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
-		return decodable(t.Elem())
-	}
-	zero := reflect.Zero(t)
-	return zero.CanInt() || zero.CanFloat() || slices.Contains([]reflect.Kind{reflect.String, reflect.Bool, reflect.Struct}, t.Kind())
 }
 
 // Guard calls a user's code, and turns its panic into an error.

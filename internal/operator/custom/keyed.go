@@ -40,7 +40,7 @@ func newKeyedConfig[In, State, Out any](
 	code api.Keyed[In, State, Out], now func() time.Time,
 ) (c keyedConfig[In, State, Out], err error) {
 	c.code, c.now = code, now
-	if c.shapes, err = shapesOf[In, Out](code); err != nil {
+	if c.shapes, err = shapesOf[In, Out](code, "key"); err != nil {
 		return c, err
 	}
 	if c.codec, err = packed.For[State](); err != nil {
@@ -215,7 +215,7 @@ func (k *keyed[In, State, Out]) store(table *state.Table, hash uint64, stored []
 		k.encoded = encoded
 	}
 	switch {
-	case string(encoded) == string(k.zero):
+	case len(encoded) == len(k.zero) && (string(encoded) == string(k.zero) || k.codec.IsHollow(&k.value)):
 		if moved = stored != nil; moved {
 			table.Delete(hash, k.key)
 		}

@@ -18,10 +18,10 @@ type shapes[In, Out any] struct {
 	out typed.Shape[Out]
 }
 
-func shapesOf[In, Out any](code any) (shapes[In, Out], error) {
+func shapesOf[In, Out any](code any, own ...string) (shapes[In, Out], error) {
 	in, inErr := typed.ShapeOf[In]()
 	out, outErr := typed.ShapeOf[Out]()
-	return shapes[In, Out]{in, out}, cmp.Or(CheckKeys(code), inErr, outErr)
+	return shapes[In, Out]{in, out}, cmp.Or(CheckKeys(code, own...), inErr, outErr)
 }
 
 // Needs implements operator.Config.

@@ -34,6 +34,8 @@ type change struct {
 	at          int64
 }
 
+func (k *keyed[In, State, Out]) Now() time.Time { return k.now() }
+
 func (k *keyed[In, State, Out]) SetTimer(clock api.Clock, at time.Time) {
 	switch micros := at.UnixMicro(); {
 	case k.timed == nil:

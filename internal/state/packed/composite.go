@@ -133,11 +133,17 @@ func listOf(t reflect.Type, element node) node {
 }
 
 func compileMap(t reflect.Type, holders []reflect.Type) (node, error) {
+	if holds(t.Key(), reflect.Pointer) {
+		return node{}, fmt.Errorf("%s cannot be stored: a key with a pointer would never be found again", t)
+	}
 	keys, keyErr := compile(t.Key(), holders)
 	values, valueErr := compile(t.Elem(), holders)
 	return node{
 		func(dst []byte, p unsafe.Pointer) []byte {
 			m, key, value := reflect.NewAt(t, p).Elem(), reflect.New(t.Key()), reflect.New(t.Elem())
+			if m.IsNil() {
+				return msgp.AppendNil(dst)
+			}
 			dst = msgp.AppendMapHeader(dst, uint32(m.Len()))
 			for entries := m.MapRange(); entries.Next(); {
 				key.Elem().SetIterKey(entries)
@@ -147,11 +153,12 @@ func compileMap(t reflect.Type, holders []reflect.Type) (node, error) {
 			return dst
 		},
 		func(src []byte, p unsafe.Pointer) ([]byte, error) {
+			if msgp.IsNil(src) {
+				return src[1:], nil
+			}
 			stored, src, err := msgp.ReadMapHeaderBytes(src)
 			m, key, value := reflect.NewAt(t, p).Elem(), reflect.New(t.Key()), reflect.New(t.Elem())
-			if stored > 0 {
-				m.Set(reflect.MakeMapWithSize(t, min(int(stored), len(src))))
-			}
+			m.Set(reflect.MakeMapWithSize(t, min(int(stored), len(src))))
 			for ; stored > 0 && err == nil; stored-- {
 				key.Elem().SetZero()
 				value.Elem().SetZero()

@@ -6,8 +6,10 @@
 package packed
 
 import (
+	"encoding"
 	"encoding/binary"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 	"time"
@@ -20,7 +22,8 @@ import (
 type Codec[T any] struct {
 	node
 	// size is that of every value, or -1 if it varies.
-	size int
+	size    int
+	hasMaps bool
 }
 
 // node packs what a pointer points to. It unpacks only into a zero value.
@@ -32,7 +35,7 @@ type node struct {
 // For returns the codec of a type, or says what part of it cannot be stored.
 func For[T any]() (Codec[T], error) {
 	n, err := compile(reflect.TypeFor[T](), nil)
-	c := Codec[T]{n, -1}
+	c := Codec[T]{n, -1, holds(reflect.TypeFor[T](), reflect.Map)}
 	if err == nil && isFixed(reflect.TypeFor[T]()) {
 		c.size = len(c.Append(nil, new(T)))
 	}
@@ -48,6 +51,41 @@ func isFixed(t reflect.Type) bool {
 	}
 	_, isScalar := scalars[t.Kind()]
 	return isScalar && t.Kind() != reflect.String
+}
+
+// holds reports whether a type is of a kind, or has a field or an element in its own memory that is.
+func holds(t reflect.Type, kind reflect.Kind) bool {
+	switch _, found := wholes[t]; {
+	case found:
+		return false
+	case t.Kind() == reflect.Array:
+		return holds(t.Elem(), kind)
+	case t.Kind() == reflect.Struct:
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return holds(f.Type, kind) })
+	}
+	return t.Kind() == kind
+}
+
+// IsHollow reports whether a value has maps, and would be the zero value if those that are empty were nil.
+func (c *Codec[T]) IsHollow(v *T) bool { return c.hasMaps && isHollow(reflect.ValueOf(v).Elem()) }
+
+func isHollow(v reflect.Value) bool {
+	hollow := true
+	switch v.Kind() {
+	case reflect.Map, reflect.Slice:
+		return v.Len() == 0
+	case reflect.Array:
+		for i := range v.Len() {
+			hollow = hollow && isHollow(v.Index(i))
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			hollow = hollow && isHollow(v.Field(i))
+		}
+	default:
+		return v.IsZero()
+	}
+	return hollow
 }
 
 // Overwrite packs a value over a stored one, if it is sure to have that size and is not the zero value.
@@ -142,16 +180,42 @@ var scalars = map[reflect.Kind]node{
 	reflect.String:  scalar(msgp.AppendString, msgp.ReadStringBytes),
 }
 
+// wholes holds the structs that would not come back the same if they were stored field by field.
+var wholes = map[reflect.Type]node{
+	reflect.TypeFor[time.Time]():      scalar(msgp.AppendTimeExt, msgp.ReadTimeUTCBytes),
+	reflect.TypeFor[netip.Addr]():     address[netip.Addr](),
+	reflect.TypeFor[netip.AddrPort](): address[netip.AddrPort](),
+	reflect.TypeFor[netip.Prefix]():   address[netip.Prefix](),
+}
+
+func address[A encoding.BinaryMarshaler]() node {
+	return scalar(func(dst []byte, a A) []byte {
+		raw, _ := a.MarshalBinary() // Those of netip never fail.
+		return msgp.AppendBytes(dst, raw)
+	}, func(src []byte) (a A, rest []byte, err error) {
+		raw, rest, err := msgp.ReadBytesZC(src)
+		if err == nil {
+			err = any(&a).(encoding.BinaryUnmarshaler).UnmarshalBinary(raw)
+		}
+		return a, rest, err
+	})
+}
+
 // compile takes the types that hold t, since a value of a type that holds itself could be a cycle.
 func compile(t reflect.Type, holders []reflect.Type) (node, error) {
 	if n, found := scalars[t.Kind()]; found {
 		return n, nil
 	}
+	for whole, n := range wholes {
+		if t.Kind() == reflect.Struct && t.ConvertibleTo(whole) {
+			return n, nil
+		}
+	}
 	switch kind := t.Kind(); {
 	case slices.Contains(holders, t):
 		return node{}, fmt.Errorf("%s holds itself, and cannot be stored", t)
-	case kind == reflect.Struct && t.ConvertibleTo(reflect.TypeFor[time.Time]()):
-		return scalar(msgp.AppendTimeExt, msgp.ReadTimeUTCBytes), nil
+	case t.PkgPath() == "unique", kind == reflect.Pointer && slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map}, t.Elem().Kind()):
+		return node{}, fmt.Errorf("%s cannot be stored; store what it points to", t)
 	case kind == reflect.Struct:
 		return compileStruct(t, append(holders, t))
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:

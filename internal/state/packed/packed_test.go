@@ -2,9 +2,11 @@ package packed
 
 import (
 	"math"
+	"net/netip"
 	"reflect"
 	"testing"
 	"time"
+	"unique"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -42,9 +44,6 @@ func TestValuesComeBackAndAreMessagePack(t *testing.T) {
 		[]point{{1, -2}, {}}, [2]bool{false, true}, map[string][]string{"a": {"b"}, "c": nil}, &point{3, 4}, -5}
 	for _, want := range []everything{full, {}} {
 		got, stored, err := repack[everything](t, want)
-		if len(got.Bytes) == 0 {
-			got.Bytes = nil
-		}
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, %v", got, err)
 		}
@@ -79,5 +78,39 @@ func TestWhatCannotBeStoredIsRefused(t *testing.T) {
 	_, unknown := For[map[string]any]()
 	if cycle == nil || unknown == nil {
 		t.Error(cycle, unknown)
+	}
+}
+
+func TestAnEmptyMapCanStillBeWrittenAndNilStaysNil(t *testing.T) {
+	type state struct {
+		Made, Unmade map[string]int
+		Bytes        []byte
+	}
+	if got, _, err := repack[state](t, state{Made: map[string]int{}}); err != nil || got.Made == nil || got.Unmade != nil || got.Bytes != nil {
+		t.Errorf("got %#v, %v", got, err)
+	}
+}
+
+func TestAddressesComeBackEqual(t *testing.T) {
+	type state struct {
+		Four, Six, None netip.Addr
+		Network         netip.Prefix
+		Peer, NoPeer    netip.AddrPort
+	}
+	want := state{
+		Four: netip.MustParseAddr("192.0.2.1"), Six: netip.MustParseAddr("fe80::1%eth0"),
+		Network: netip.MustParsePrefix("192.0.2.0/24"), Peer: netip.MustParseAddrPort("192.0.2.1:80"),
+	}
+	if got, _, err := repack[state](t, want); err != nil || got != want {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestWhatWouldComeBackDifferentIsRefused(t *testing.T) {
+	_, handle := For[unique.Handle[string]]()
+	_, keys := For[map[struct{ P *int }]bool]()
+	_, twice := For[**int]()
+	if handle == nil || keys == nil || twice == nil {
+		t.Error(handle, keys, twice)
 	}
 }

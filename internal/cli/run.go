@@ -107,7 +107,7 @@ func (c *cli) showReject(r engine.Reject) {
 	if r.Origin != "" {
 		where += " at " + r.Origin
 	}
-	c.stderr.say("%s", escape(fmt.Sprintf("rejected by %s: %s: %s", where, r.Cause, r.Raw)))
+	c.stderr.say("%s", escape(fmt.Sprintf("rejected by %s: %s: %.2000s", where, r.Cause, r.Raw)))
 }
 
 func describeFlows(j *job.Job, flows map[string]cluster.Flow) string {

@@ -5,8 +5,8 @@ import (
 	"reflect"
 )
 
-// The virtual machine counts the steps of loops and what its own builtins allocate, but not what this package's
-// operators do, nor that an array may hold another many times over. So those are counted here, in bytes.
+// The virtual machine counts what its own builtins allocate, but not the turns of a loop, what this package's
+// operators do, or that an array may hold another many times over. So those are counted here, in bytes.
 const (
 	// maxText is the longest text that + makes.
 	maxText = 16 << 20
@@ -19,7 +19,7 @@ const (
 var (
 	errLongText = fmt.Errorf("the text would be longer than %d MiB", maxText>>20)
 	errCostly   = fmt.Errorf("the expression reads and builds more than %d MiB for one tuple", maxCost>>20)
-	errSteps    = fmt.Errorf("the expression's loops and functions make more than %d items or bytes for one tuple", maxSteps)
+	errSteps    = fmt.Errorf("the expression's ranges and functions make more than %d items or bytes for one tuple", maxSteps)
 	errResults  = fmt.Errorf("the results for one batch of tuples are larger than %d MiB", maxResults>>20)
 )
 

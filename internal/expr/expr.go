@@ -80,7 +80,8 @@ func (e *Expr) parse(source string) (tree *parser.Tree, err error) {
 		return nil, syntaxError(source, err)
 	}
 	if tooLarge(tree.Node) {
-		return nil, &job.KeyError{Cause: fmt.Sprintf("the expression has more than %d terms", maxNodes), Fix: "spread it over several map operators"}
+		return nil, &job.KeyError{Cause: fmt.Sprintf("the expression is too large: it has more than %d terms", maxNodes),
+			Fix: "spread it over several map operators"}
 	}
 	notFields := map[ast.Node]bool{}
 	ast.Walk(&tree.Node, visitor(func(node *ast.Node) {

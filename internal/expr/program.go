@@ -29,7 +29,12 @@ var (
 
 // compileProgram replaces expr-lang's operators, which fail on nil and wrap integers, with calls of this package's.
 func compileProgram(tree *parser.Tree) (*vm.Program, error) {
-	r := rewriter{done: map[ast.Node]bool{}}
+	r := rewriter{done: map[ast.Node]bool{}, declared: map[string]bool{}}
+	ast.Walk(&tree.Node, visitor(func(node *ast.Node) {
+		if let, ok := (*node).(*ast.VariableDeclaratorNode); ok {
+			r.declared[let.Name] = true
+		}
+	}))
 	ast.Walk(&tree.Node, visitor(func(node *ast.Node) {
 		if !r.done[*node] {
 			r.done[*node] = true
@@ -52,7 +57,9 @@ func compileProgram(tree *parser.Tree) (*vm.Program, error) {
 
 type rewriter struct {
 	// done keeps a node that the parser put in two places from being rewritten twice.
-	done      map[ast.Node]bool
+	done map[ast.Node]bool
+	// declared holds the names that the expression's own let gives.
+	declared  map[string]bool
 	variables int
 	err       error
 }
@@ -83,6 +90,10 @@ func (r *rewriter) rewrite(node ast.Node) ast.Node {
 	case *ast.CallNode:
 		if _, method := n.Callee.(*ast.MemberNode); method {
 			return &ast.ChainNode{Node: n}
+		}
+	case *ast.IdentifierNode:
+		if r.declared[n.Value] {
+			return weighed(n)
 		}
 	case *ast.ArrayNode, *ast.MapNode:
 		return weighed(n)
@@ -133,12 +144,13 @@ func (r *rewriter) rewriteBinary(n *ast.BinaryNode) ast.Node {
 
 func (r *rewriter) rewriteBuiltin(n *ast.BuiltinNode) ast.Node {
 	var whole ast.Node = n
-	if n.Name == "map" || n.Name == "concat" {
+	if n.Name == "concat" {
 		whole = weighed(n)
 	}
 	for i, argument := range n.Arguments {
 		switch a := argument.(type) {
 		case *ast.PredicateNode:
+			a.Node = weighed(a.Node)
 			if slices.Contains(takesCondition, n.Name) {
 				a.Node = call("$holds", a.Node)
 			} else if slices.Contains(takesFloats, n.Name) {

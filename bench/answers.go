@@ -14,18 +14,19 @@ type answerRow struct {
 	WindowStart time.Time `json:"window_start"`
 }
 
-// answers gathers a job's output, to be compared with the harness's own computation.
-type answers struct {
-	rows []answerRow
-	err  error
-}
+// checker compares the lines that a job gave, on an input of so many lines, with the harness's own computation.
+type checker func(output [][]byte, lines int64) error
 
-func (a *answers) take(line []byte, _ int64) {
-	var row answerRow
-	if err := json.Unmarshal(line, &row); err != nil && a.err == nil {
-		a.err = fmt.Errorf("unreadable output %q: %w", line, err)
+func decoding(check func(rows []answerRow, lines int64) error) checker {
+	return func(output [][]byte, lines int64) error {
+		rows := make([]answerRow, len(output))
+		for i, line := range output {
+			if err := json.Unmarshal(line, &rows[i]); err != nil {
+				return fmt.Errorf("unreadable output %q: %w", line, err)
+			}
+		}
+		return check(rows, lines)
 	}
-	a.rows = append(a.rows, row)
 }
 
 func wordCounts(lines int64) map[string]int64 {

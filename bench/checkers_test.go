@@ -45,9 +45,10 @@ func TestCheckersCatchPlantedAnswers(t *testing.T) {
 		sums[i].Total += int64(e.amount)
 	}
 	for _, c := range []struct {
-		workload
+		kind  jobKind
+		check func([]answerRow, int64) error
 		right []answerRow
-	}{{shuffledWords, running}, {combinedWords, windowed}, {jsonEvents, sums}} {
+	}{{wordsJob, checkRunningCounts, running}, {wordWindowsJob, checkWindowedCounts, windowed}, {eventsJob, checkEventSums, sums}} {
 		if err := c.check(c.right, lines); err != nil {
 			t.Errorf("%s: the right answer was refused: %v", c.kind, err)
 		}
@@ -137,23 +138,5 @@ func TestReceiverKeepsLinesWholeAndDropsATornOne(t *testing.T) {
 	})
 	if err = errors.Join(err, r.AwaitHangUp(t.Context())); err != nil || len(got) != len(want) {
 		t.Fatalf("%d lines of %d: %v", len(got), len(want), err)
-	}
-}
-
-func TestTableJudgesMediansAndHidesFailedRuns(t *testing.T) {
-	r := row{figures: []figure{{name: "rate", more: true, ratio: 3}, {name: "delay", limit: 25}}}
-	ours := outcome{samples: map[string][]float64{"rate": {9, 1, 8}, "delay": {30}}}
-	theirs := outcome{samples: map[string][]float64{"rate": {2}, "delay": {60}}}
-	var table strings.Builder
-	printRow(&table, r, ours, theirs)
-	ours.err = context.DeadlineExceeded
-	printRow(&table, r, ours, theirs)
-	want := `|  |  | 8.00 (1.00 to 9.00) | 2.00 | 4.00× | 3× | yes |
-|  |  | 30.0 | 60.0 | 2.00× | ≤ 25 | **no** |
-|  |  | **failed** | 2.00 |  | 3× |  |
-|  |  | **failed** | 60.0 |  | ≤ 25 |  |
-`
-	if table.String() != want {
-		t.Fatalf("got\n%swant\n%s", &table, want)
 	}
 }

@@ -67,7 +67,7 @@ func failure(f fault, keys int64) func(context.Context, *trial) error {
 
 // warmEveryWorker has all three of Flink's JVMs compile the job, so that the spare one does not take over cold.
 func warmEveryWorker(ctx context.Context, t *trial, s system) error {
-	if !t.flink {
+	if t.system != onFlink {
 		return nil
 	}
 	job := heldKeys(t.size(million))

@@ -26,7 +26,7 @@ type flink struct {
 	finished bool                    // the current job ended by itself
 }
 
-func (k flinkKit) launch(ctx context.Context, dir string, shape shape) (system, error) {
+func (k flinkKit) launch(ctx context.Context, dir string, shape shape) (runner, error) {
 	f := &flink{kit: k, dir: dir, tuning: shape.tuning, workers: map[string]*lab.Process{}}
 	if err := f.start(ctx, shape.workers); err != nil {
 		f.close()
@@ -65,13 +65,11 @@ func (f *flink) start(ctx context.Context, workers int) (err error) {
 
 func (f *flink) java(name string, options []string, class string, args ...string) (*lab.Process, error) {
 	argv := []string{
-		"java", "-cp", filepath.Join(f.kit.lib, "*") + string(os.PathListSeparator) + f.kit.jobs,
+		"java", "-cp", f.kit.classPath(filepath.Join(f.kit.lib, "*")),
 		"-Dlog4j.configurationFile=" + filepath.Join(f.dir, "log4j2.properties"),
 		"-Djava.net.preferIPv4Stack=true", "-XX:+IgnoreUnrecognizedVMOptions",
 	}
-	for _, opened := range []string{"java.lang", "java.net", "java.io", "java.nio", "java.util", "sun.nio.ch"} {
-		argv = append(argv, "--add-opens=java.base/"+opened+"=ALL-UNNAMED")
-	}
+	argv = append(argv, opens("java.lang", "java.net", "java.io", "java.nio", "java.util", "sun.nio.ch")...)
 	argv = slices.Concat(argv, options, []string{class, "--configDir", f.dir}, args)
 	return lab.StartProcess(filepath.Join(f.dir, name+".log"), nil, argv...)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,8 +17,9 @@ import (
 	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
-func (f *flink) request(ctx context.Context, method, path, contentType string, body io.Reader, result any) error {
-	request, err := http.NewRequestWithContext(ctx, method, f.rest+path, body)
+// call makes a request of a peer, and decodes its JSON answer unless result is nil.
+func call(ctx context.Context, method, url, contentType string, body io.Reader, result any) error {
+	request, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (f *flink) request(ctx context.Context, method, path, contentType string, b
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s %s: %s: %.3000s", method, path, response.Status, text)
+		err = fmt.Errorf("%s %s: %s: %.3000s", method, url, response.Status, text)
 	}
 	if err != nil || result == nil {
 		return err
@@ -40,7 +40,7 @@ func (f *flink) request(ctx context.Context, method, path, contentType string, b
 }
 
 func (f *flink) get(ctx context.Context, path string, result any) error {
-	return f.request(ctx, http.MethodGet, path, "application/json", nil, result)
+	return call(ctx, http.MethodGet, f.rest+path, "application/json", nil, result)
 }
 
 func (f *flink) send(ctx context.Context, method, path string, body, result any) error {
@@ -48,7 +48,7 @@ func (f *flink) send(ctx context.Context, method, path string, body, result any)
 	if err != nil {
 		return err
 	}
-	return f.request(ctx, method, path, "application/json", bytes.NewReader(text), result)
+	return call(ctx, method, f.rest+path, "application/json", bytes.NewReader(text), result)
 }
 
 func (f *flink) upload(ctx context.Context) error {
@@ -67,23 +67,15 @@ func (f *flink) upload(ctx context.Context) error {
 		return err
 	}
 	var uploaded struct{ Filename string }
-	err = f.request(ctx, http.MethodPost, "/jars/upload", form.FormDataContentType(), &body, &uploaded)
+	err = call(ctx, http.MethodPost, f.rest+"/jars/upload", form.FormDataContentType(), &body, &uploaded)
 	f.jar = path.Base(uploaded.Filename)
 	return err
 }
 
 func (f *flink) submit(ctx context.Context, job job) error {
-	var args []string
-	for name, value := range map[string]any{
-		"kind": job.kind, "parallelism": cmp.Or(job.tasks, 2), "port": job.port,
-		"input": cmp.Or(job.input.cycle, job.input.path), "count": job.input.lines,
-		"keys": job.keys, "load": job.load, "rate": job.rate, "shuffles": job.shuffles, "shift": keyShift,
-		"buffer-timeout": job.bufferTimeout.Milliseconds(),
-	} {
-		args = append(args, fmt.Sprintf("%s=%v", name, value))
-	}
 	var submitted struct{ JobID string }
-	err := f.send(ctx, http.MethodPost, "/jars/"+f.jar+"/run", map[string]any{"programArgsList": args}, &submitted)
+	run := map[string]any{"entryClass": "bench.Jobs", "programArgsList": job.arguments()}
+	err := f.send(ctx, http.MethodPost, "/jars/"+f.jar+"/run", run, &submitted)
 	f.job = "/jobs/" + submitted.JobID
 	return err
 }

@@ -1,14 +1,17 @@
 package main
 
-// tuning is what a row adds to Flink's common settings.
+// tuning is what a row adds to a peer's common settings.
 type tuning struct {
-	jvm    []string // for the TaskManagers
-	config string
+	jvm    []string // for the workers
+	config string   // Flink only
 }
 
 var (
-	forThroughput = tuning{jvm: []string{"-XX:+UseParallelGC", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"}}
-	forRecovery   = tuning{config: quickRestores + `
+	forThroughput  = tuning{jvm: []string{"-XX:+UseParallelGC", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"}}
+	forTailLatency = tuning{jvm: []string{
+		"-XX:+UseG1GC", "-XX:MaxGCPauseMillis=5", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages",
+	}}
+	forRecovery = tuning{config: quickRestores + `
 heartbeat.interval: 200 ms
 heartbeat.timeout: 1 s
 heartbeat.rpc-failure-threshold: 1

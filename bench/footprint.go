@@ -74,7 +74,7 @@ func coldStart(ctx context.Context, t *trial) error {
 		}
 		defer st.close()
 		st.receiver.Locked(func() { t.record("start", st.ledger.first.Sub(began).Seconds()) })
-		t.record("memory", float64(idle.RSS)/mebibyte)
+		t.record("memory", idle.largest/mebibyte)
 		return nil
 	})
 }

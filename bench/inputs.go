@@ -29,7 +29,8 @@ const (
 // input is a generated file, and what a job that reads it must produce.
 type input struct {
 	path  string
-	cycle string // for sentences, a file with one round of them, which Flink cycles in memory
+	cycle string // for sentences, a file with one round of them, which the peers cycle in memory
+	table string // for the Yahoo benchmark, the campaign of each ad
 	lines int64
 	units int64 // the words or events in it
 	rows  int64 // the output rows, or zero if their number depends on the clock

@@ -15,6 +15,9 @@ const (
 
 // jobFile writes a job for Thalweg. Its operators form a chain that ends at the keyed vertex, or just after it.
 func jobFile(job job) string {
+	if job.query != nil {
+		return job.query.jobFile(job)
+	}
 	var source, pin, tasks string
 	var operators strings.Builder
 	last := sourceVertex
@@ -67,12 +70,21 @@ func jobFile(job job) string {
 	if job.input.path != "" {
 		policy = "auto"
 	}
-	sink := "type: discard"
-	if job.port != 0 {
-		sink = fmt.Sprintf(`type: tcp, address: "127.0.0.1:%d"`, job.port)
-	}
 	return fmt.Sprintf("name: %s\npolicy: %s\nsources:\n  %s: {%s%s}\noperators:\n%ssinks:\n  %s: {inputs: [%s], %s%s}\n",
-		jobName, policy, sourceVertex, source, pin, operators.String(), sinkVertex, last, sink, pin)
+		jobName, policy, sourceVertex, source, pin, operators.String(), sinkVertex, last, sinkKeys(job.port), pin)
+}
+
+func sinkKeys(port int) string {
+	if port == 0 {
+		return "type: discard"
+	}
+	return fmt.Sprintf(`type: tcp, address: "127.0.0.1:%d"`, port)
+}
+
+// reading is a filter that passes every tuple and reads the fields. Without it, Thalweg would neither decode nor compute
+// what a discard sink does not read.
+func reading(fields []string) string {
+	return fmt.Sprintf("type: filter, where: '%s != nil'", strings.Join(fields, " != nil and "))
 }
 
 const countAndCarry = "type: aggregate, key: [key], values: {n: count(), seq: last(seq), due: last(due)}, emit: every"

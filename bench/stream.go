@@ -12,13 +12,13 @@ import (
 
 // stream is a paced job that is running into the harness's receiver.
 type stream struct {
-	system   system
+	system   runner
 	receiver *harness.Receiver
 	ledger   *ledger
 }
 
 // startStream submits a paced job, and returns once its load has arrived and its schedule has begun.
-func startStream(ctx context.Context, s system, job job) (*stream, error) {
+func startStream(ctx context.Context, s runner, job job) (*stream, error) {
 	ledger := newLedger(job)
 	receiver, err := harness.Listen(ledger.take)
 	if err != nil {
@@ -65,30 +65,41 @@ func (st *stream) catchUp(ctx context.Context) error {
 
 // settle waits until all that has arrived is committed and copied, and the job is on schedule.
 func (st *stream) settle(ctx context.Context) error {
-	// The commit under way may have begun too early; the next holds everything, and the third follows its copying.
-	const commits = 3
-	before, _, err := st.system.commits(ctx)
-	if err != nil {
-		return err
-	}
-	err = lab.Await(ctx, "the state to be committed", func(ctx context.Context) error {
-		if err := harness.Sleep(ctx, 300*time.Millisecond); err != nil {
-			return err
-		}
-		now, copied, err := st.system.commits(ctx)
-		if err == nil && (now < before+commits || !copied) {
-			err = fmt.Errorf("%d commits of %d; all copied: %t", now-before, commits, copied)
-		}
-		return err
-	})
-	if err != nil {
+	if err := awaitCopies(ctx, st.system.(system)); err != nil {
 		return err
 	}
 	return st.catchUp(ctx)
 }
 
-// observe runs steps in turn, and gives the sorted delays of all tuples that were due meanwhile, once all have arrived.
+// awaitCopies waits until all that a job has done so far is committed and copied.
+func awaitCopies(ctx context.Context, s system) error {
+	// The commit under way may have begun too early; the next holds everything, and the third follows its copying.
+	const commits = 3
+	before, _, err := s.commits(ctx)
+	if err != nil {
+		return err
+	}
+	return lab.Await(ctx, "the state to be committed", func(ctx context.Context) error {
+		if err := harness.Sleep(ctx, 300*time.Millisecond); err != nil {
+			return err
+		}
+		now, copied, err := s.commits(ctx)
+		if err == nil && (now < before+commits || !copied) {
+			err = fmt.Errorf("%d commits of %d; all copied: %t", now-before, commits, copied)
+		}
+		return err
+	})
+}
+
+// observe is delays, sorted.
 func (st *stream) observe(ctx context.Context, steps ...func(context.Context) error) ([]time.Duration, error) {
+	delays, err := st.delays(ctx, steps...)
+	slices.Sort(delays)
+	return delays, err
+}
+
+// delays runs steps in turn, and gives the delay of each tuple that was due meanwhile, once all have arrived.
+func (st *stream) delays(ctx context.Context, steps ...func(context.Context) error) ([]time.Duration, error) {
 	// Tuples that are on their way when the first step begins suffer from it too.
 	from := time.Now().Add(-100 * time.Millisecond)
 	for _, step := range steps {
@@ -102,7 +113,6 @@ func (st *stream) observe(ctx context.Context, steps ...func(context.Context) er
 	}
 	var delays []time.Duration
 	st.receiver.Locked(func() { delays = st.ledger.between(from, to) })
-	slices.Sort(delays)
 	return delays, nil
 }
 

@@ -1,14 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
-// system is a running cluster of Thalweg or of Flink. It holds one job at a time.
-type system interface {
+// runner is a running cluster of Thalweg or of a peer. It holds one job at a time.
+type runner interface {
 	submit(ctx context.Context, job job) error
 	// wait returns when a finite job has finished.
 	wait(ctx context.Context) error
@@ -16,6 +18,13 @@ type system interface {
 	counts(ctx context.Context) (counts, error)
 	// remove ends the job and forgets its state.
 	remove(ctx context.Context) error
+	processes() []*lab.Process
+	close()
+}
+
+// system is a runner whose jobs can also be failed and rescaled: Thalweg or Flink.
+type system interface {
+	runner
 	// commits rises by one with each epoch or checkpoint, and says whether all state has all its copies.
 	commits(ctx context.Context) (count int64, copied bool, err error)
 	// scale returns once the keyed vertex runs as that many tasks.
@@ -24,24 +33,22 @@ type system interface {
 	worker(ctx context.Context) (*lab.Process, error)
 	// describe says where the tasks are and how the job has fared, for the log.
 	describe(ctx context.Context) string
-	processes() []*lab.Process
 	// stateDir holds all that the cluster stores.
 	stateDir() string
-	close()
 }
 
 // launcher starts a system that keeps its files under dir, and returns when it can take a job.
-type launcher func(ctx context.Context, dir string, shape shape) (system, error)
+type launcher func(ctx context.Context, dir string, shape shape) (runner, error)
 
 // shape describes a cluster.
 type shape struct {
 	workers int
-	tuning  tuning           // Flink only
+	tuning  tuning           // peers only
 	env     []string         // Thalweg only
 	nodes   []lab.NodeConfig // Thalweg only; by default, plain agents
 }
 
-// jobKind names a workload that both systems have. Jobs.java knows the same names.
+// jobKind names a workload that several systems have. The peers' Java knows the same names.
 type jobKind string
 
 const (
@@ -56,14 +63,32 @@ const (
 type job struct {
 	kind  jobKind
 	input input
-	port  int // the receiver's; zero discards the output
-	tasks int // of the keyed vertex; zero leaves it to Thalweg, and is two for Flink
+	query *query // for a kind that is not listed above
+	port  int    // the receiver's; zero discards the output
+	tasks int    // of the keyed vertex; zero leaves it to Thalweg, and is two for Flink
 
 	// A paced job counts tuples by seq modulo keys: load of them flat out, then rate a second.
 	keys, load, rate int64
 	shuffles         int
 	pin              string        // Thalweg only: the node of the source and the sink
 	bufferTimeout    time.Duration // Flink only
+}
+
+// arguments describe a job to a peer.
+func (j job) arguments() (words []string) {
+	values := map[string]any{
+		"kind": j.kind, "parallelism": cmp.Or(j.tasks, 2), "port": j.port,
+		"input": cmp.Or(j.input.cycle, j.input.path), "count": j.input.lines, "table": j.input.table,
+		"keys": j.keys, "load": j.load, "rate": j.rate, "shuffles": j.shuffles, "shift": keyShift,
+		"buffer-timeout": j.bufferTimeout.Milliseconds(),
+	}
+	if j.query != nil {
+		values["lag"] = j.query.feed.lag.Milliseconds()
+	}
+	for name, value := range values {
+		words = append(words, fmt.Sprintf("%s=%v", name, value))
+	}
+	return words
 }
 
 // keyShift is added to seq once more for each earlier shuffle. Each shuffle then scatters the tuples afresh,
@@ -73,22 +98,25 @@ const keyShift = 3331
 // counts are the tuples that a job's source emitted and its discarding sink received.
 type counts struct{ read, rows int64 }
 
-// usage adds up the CPU time of a system's processes, and gives the memory of the largest.
-func usage(s system) (lab.Usage, error) {
-	var all lab.Usage
+// footprint is what a cluster's processes have used so far.
+type footprint struct {
+	cpu             time.Duration
+	memory, largest float64 // resident bytes, of all and of one
+}
+
+func usage(s runner) (all footprint, err error) {
 	for _, process := range s.processes() {
 		one, err := process.Usage()
 		if err != nil {
 			return all, err
 		}
-		all.CPU += one.CPU
-		all.RSS = max(all.RSS, one.RSS)
+		all = footprint{all.cpu + one.CPU, all.memory + float64(one.RSS), max(all.largest, float64(one.RSS))}
 	}
 	return all, nil
 }
 
 // cpuDuring is the CPU time that a system spends while do runs.
-func cpuDuring(s system, do func() error) (time.Duration, error) {
+func cpuDuring(s runner, do func() error) (time.Duration, error) {
 	before, err := usage(s)
 	if err != nil {
 		return 0, err
@@ -97,5 +125,5 @@ func cpuDuring(s system, do func() error) (time.Duration, error) {
 		return 0, err
 	}
 	after, err := usage(s)
-	return after.CPU - before.CPU, err
+	return after.cpu - before.cpu, err
 }

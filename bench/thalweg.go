@@ -17,21 +17,22 @@ type thalweg struct {
 	cluster *lab.Cluster
 }
 
-func prepareThalweg(cache string) (launcher, error) {
+func prepareThalweg(_ context.Context, cache string) (launcher, error) {
 	if _, err := lab.Binary(); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(inputDir(cache), 0o700); err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context, dir string, shape shape) (system, error) {
+	return func(ctx context.Context, dir string, shape shape) (runner, error) {
 		if shape.nodes == nil {
 			shape.nodes = make([]lab.NodeConfig, shape.workers)
 		}
 		ctx, cancel := context.WithTimeout(ctx, lab.Patience)
 		defer cancel()
 		cluster, err := lab.Start(ctx, lab.Config{
-			Dir: dir, Nodes: shape.nodes, Env: shape.env, Flags: []string{"--allow-path", inputDir(cache)},
+			Dir: dir, Nodes: shape.nodes, Env: shape.env,
+			Flags: []string{"--allow-path", inputDir(cache), "--allow-exec"},
 		})
 		if err != nil {
 			return nil, err
@@ -134,21 +135,28 @@ func (t *thalweg) idleNode(ctx context.Context) (string, error) {
 	return "", errors.New("every node runs a keyed task")
 }
 
+// worker returns an agent that runs a keyed task of some job and does not lead.
 func (t *thalweg) worker(ctx context.Context) (*lab.Process, error) {
 	leader, err := t.cluster.Leader(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := t.hosts(ctx)
+	jobs, err := t.jobs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, host := range hosts {
-		if host != leader.Name {
-			return t.cluster.Node(host).Process, nil
+	for _, job := range jobs {
+		status, err := t.cluster.Status(ctx, job.Name)
+		if err != nil {
+			return nil, err
+		}
+		for _, host := range status.Hosts(keyedVertex) {
+			if host != leader.Name {
+				return t.cluster.Node(host).Process, nil
+			}
 		}
 	}
-	return nil, fmt.Errorf("the keyed tasks are on %v, and %s leads", hosts, leader.Name)
+	return nil, fmt.Errorf("every keyed task is on %s, which leads", leader.Name)
 }
 
 // busyLeader returns the leader, having moved a keyed task there if it ran none.

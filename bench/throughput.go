@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -13,14 +14,18 @@ type workload struct {
 	kind  jobKind
 	lines int64 // in a timed run
 	input func(cache string, lines int64) (input, error)
-	check func(rows []answerRow, lines int64) error
+	check checker
+	query *query
 }
 
 var (
-	shuffledWords = workload{wordsJob, 5 * million, everyWordInput, checkRunningCounts}
-	combinedWords = workload{wordWindowsJob, 20 * million, sentenceInput, checkWindowedCounts}
-	jsonEvents    = workload{eventsJob, 20 * million, eventInput, checkEventSums}
+	shuffledWords = workload{wordsJob, 5 * million, everyWordInput, decoding(checkRunningCounts), nil}
+	combinedWords = workload{wordWindowsJob, 20 * million, sentenceInput, decoding(checkWindowedCounts), nil}
+	jsonEvents    = workload{eventsJob, 20 * million, eventInput, decoding(checkEventSums), nil}
 )
+
+// stormShare cuts Storm's input, which it would otherwise take minutes over.
+const stormShare = 5
 
 // checkedLines is the size of the run whose every row is checked.
 const checkedLines = 50_000
@@ -33,24 +38,27 @@ func everyWordInput(cache string, lines int64) (input, error) {
 
 func throughput(w workload) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
-		in, err := w.input(t.cache, t.size(w.lines))
+		lines := t.size(w.lines)
+		if t.system == onStorm {
+			lines /= stormShare
+		}
+		in, err := w.input(t.cache, lines)
 		if err != nil {
 			return err
 		}
-		s, err := t.launch(ctx, shape{workers: 2, tuning: forThroughput})
+		s, warm, err := t.borrow(ctx, shape{workers: 2, tuning: forThroughput})
 		if err != nil {
 			return err
 		}
-		defer s.close()
-		// One run fills the page cache; a JVM needs another to finish compiling.
+		// One run fills the page cache and has a JVM compile the job; a new JVM needs another.
 		warmUps := 1
 		if t.quick {
 			warmUps = 0
-		} else if t.flink {
+		} else if t.system != onThalweg && !warm {
 			warmUps = 2
 		}
 		for run := -warmUps; run < t.runs; run++ {
-			rate, err := unitsPerCPUSecond(ctx, t, s, w.kind, in)
+			rate, err := unitsPerCPUSecond(ctx, t, s, job{kind: w.kind, query: w.query, input: in})
 			if err != nil {
 				return err
 			}
@@ -66,8 +74,9 @@ func throughput(w workload) func(context.Context, *trial) error {
 }
 
 // unitsPerCPUSecond times a job from its submission to its end, and checks the tuples that it counted.
-func unitsPerCPUSecond(ctx context.Context, t *trial, s system, kind jobKind, in input) (float64, error) {
-	cpu, err := cpuDuring(s, func() error { return finish(ctx, s, job{kind: kind, input: in}) })
+func unitsPerCPUSecond(ctx context.Context, t *trial, s runner, job job) (float64, error) {
+	in := job.input
+	cpu, err := cpuDuring(s, func() error { return finish(ctx, s, job) })
 	if err != nil {
 		return 0, err
 	}
@@ -82,7 +91,7 @@ func unitsPerCPUSecond(ctx context.Context, t *trial, s system, kind jobKind, in
 	return float64(in.units) / cpu.Seconds(), s.remove(ctx)
 }
 
-func finish(ctx context.Context, s system, job job) error {
+func finish(ctx context.Context, s runner, job job) error {
 	job.bufferTimeout = 100 * time.Millisecond
 	if err := s.submit(ctx, job); err != nil {
 		return err
@@ -91,33 +100,29 @@ func finish(ctx context.Context, s system, job job) error {
 }
 
 // checkAnswers runs a small input into the receiver, and compares every row with the harness's own computation.
-func checkAnswers(ctx context.Context, t *trial, s system, w workload) error {
+func checkAnswers(ctx context.Context, t *trial, s runner, w workload) error {
 	in, err := w.input(t.cache, checkedLines)
 	if err != nil {
 		return err
 	}
-	var got answers
-	r, err := harness.Listen(got.take)
+	var output [][]byte
+	r, err := harness.Listen(func(line []byte, _ int64) { output = append(output, bytes.Clone(line)) })
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	if err := finish(ctx, s, job{kind: w.kind, input: in, port: r.Port()}); err != nil {
+	if err := finish(ctx, s, job{kind: w.kind, query: w.query, input: in, port: r.Port()}); err != nil {
 		return err
 	}
 	// Removing the job closes its connections, after which nothing more can arrive.
 	if err := s.remove(ctx); err != nil {
 		return err
 	}
-	err = r.AwaitHangUp(ctx)
-	if err != nil {
+	if err := r.AwaitHangUp(ctx); err != nil {
 		return err
 	}
-	if got.err != nil {
-		return got.err
-	}
-	t.logf("checking %d rows", len(got.rows))
-	return w.check(got.rows, in.lines)
+	t.logf("checking %d rows", len(output))
+	return w.check(output, in.lines)
 }
 
 // epochCost alternates WordCount between a cluster on its defaults and one that takes no epoch until the input ends.
@@ -136,7 +141,7 @@ func epochCost(ctx context.Context, t *trial) error {
 	for run := -1; run < t.runs; run++ {
 		var rates [2]float64
 		for i, s := range clusters {
-			if rates[i], err = unitsPerCPUSecond(ctx, t, s, wordsJob, in); err != nil {
+			if rates[i], err = unitsPerCPUSecond(ctx, t, s, job{kind: wordsJob, input: in}); err != nil {
 				return err
 			}
 		}

@@ -11,7 +11,8 @@ import (
 type trial struct {
 	options
 	name     string
-	flink    bool
+	system   systemName
+	lender   *lender
 	dir      string
 	launcher launcher
 	samples  map[string][]float64 // by figure, one per run
@@ -31,20 +32,59 @@ func (t *trial) logf(format string, args ...any) {
 	}
 }
 
-func (t *trial) logJob(ctx context.Context, s system) {
-	if t.verbose {
+func (t *trial) logJob(ctx context.Context, r runner) {
+	if s, ok := r.(system); ok && t.verbose {
 		t.logf("%s", s.describe(ctx))
 	}
 }
 
-// launch starts a cluster in a folder of its own.
-func (t *trial) launch(ctx context.Context, shape shape) (system, error) {
-	dir, err := os.MkdirTemp(t.dir, "cluster-")
+// start starts a cluster in a folder of its own.
+func (t *trial) start(ctx context.Context, shape shape) (runner, error) {
+	return t.startIn(ctx, t.dir, shape)
+}
+
+func (t *trial) startIn(ctx context.Context, parent string, shape shape) (runner, error) {
+	dir, err := os.MkdirTemp(parent, "cluster-")
 	if err != nil {
 		return nil, err
 	}
 	t.logf("starting %d workers", shape.workers)
 	return t.launcher(ctx, dir, shape)
+}
+
+// launch is start, for a row that only Thalweg and Flink run.
+func (t *trial) launch(ctx context.Context, shape shape) (system, error) {
+	r, err := t.start(ctx, shape)
+	s, _ := r.(system)
+	return s, err
+}
+
+// agents is start, for a row that only Thalweg runs.
+func (t *trial) agents(ctx context.Context, count int) (*thalweg, error) {
+	r, err := t.start(ctx, shape{workers: count})
+	s, _ := r.(*thalweg)
+	return s, err
+}
+
+// lender keeps one system's cluster from a row to the next that shares it.
+type lender struct {
+	dir     string
+	cluster runner
+}
+
+func (l *lender) close() {
+	if l.cluster != nil {
+		l.cluster.close()
+		l.cluster = nil
+	}
+}
+
+// borrow gives a cluster that the row must not close, and says whether an earlier row has used it.
+func (t *trial) borrow(ctx context.Context, shape shape) (s runner, warm bool, err error) {
+	if warm = t.lender.cluster != nil; !warm {
+		t.lender.cluster, err = t.startIn(ctx, t.lender.dir, shape)
+	}
+	return t.lender.cluster, warm, err
 }
 
 // size is n, or a hundredth of it under -quick.
@@ -63,10 +103,12 @@ func (t *trial) span(d time.Duration) time.Duration {
 	return d
 }
 
+const jvmWarmUp = 15 * time.Second
+
 // warmUp is how long a paced job runs before it is measured. A JVM needs the time to compile.
 func (t *trial) warmUp() time.Duration {
-	if t.flink {
-		return t.span(15 * time.Second)
+	if t.system != onThalweg {
+		return t.span(jvmWarmUp)
 	}
 	return t.span(2 * time.Second)
 }

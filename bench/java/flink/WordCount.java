@@ -1,12 +1,7 @@
 package bench;
 
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HashMap;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
 import org.apache.flink.api.common.functions.ReduceFunction;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.common.typeinfo.Types;
@@ -45,29 +40,22 @@ final class WordCount {
   }
 
   private static void print(Jobs job, DataStream<Tuple2<String, Long>> counts) {
-    Sinks.attach(job, counts, (count, line) ->
-        line.append("{\"word\":\"").append(count.f0).append("\",\"n\":").append(count.f1).append('}'));
+    Sinks.attach(job, counts, (count, line) -> Rows.wordCount(count.f0, count.f1, line));
   }
 
   private static void split(String sentence, Collector<Tuple2<String, Long>> out) {
     Tuple2<String, Long> word = Tuple2.of("", 1L);
     for (int start = 0, end; start < sentence.length(); start = end + 1) {
-      end = wordEnd(sentence, start);
+      end = Text.wordEnd(sentence, start);
       word.f0 = sentence.substring(start, end);
       out.collect(word);
     }
-  }
-
-  private static int wordEnd(String sentence, int start) {
-    int space = sentence.indexOf(' ', start);
-    return space < 0 ? sentence.length() : space;
   }
 
   /** Cycles prepared sentences from memory. If timed, it stamps them with their arrival. */
   private static final class Sentences extends Cursor<String> {
     private static final long serialVersionUID = 1;
     private static final int BATCH = 256;
-    private static final Map<String, String[]> LOADED = new ConcurrentHashMap<>();
     private final String path;
     private final long count;
     private final boolean timed;
@@ -79,11 +67,8 @@ final class WordCount {
     }
 
     @Override
-    public void run(SourceContext<String> out) throws IOException {
-      if (!LOADED.containsKey(path)) {
-        LOADED.put(path, Files.readAllLines(Path.of(path)).toArray(String[]::new));
-      }
-      String[] sentences = LOADED.get(path);
+    public void run(SourceContext<String> out) {
+      String[] sentences = Text.sentences(path);
       long second = 0;
       for (long first; !cancelled && (first = (position * subtasks() + subtask()) * BATCH) < count; ) {
         long now = System.currentTimeMillis();
@@ -120,7 +105,7 @@ final class WordCount {
       timestamp = record.getTimestamp();
       String sentence = record.getValue();
       for (int start = 0, end; start < sentence.length(); start = end + 1) {
-        end = wordEnd(sentence, start);
+        end = Text.wordEnd(sentence, start);
         String word = sentence.substring(start, end);
         long[] count = counts.get(word);
         if (count == null) {

@@ -29,9 +29,7 @@ final class Paced {
       long shift = left * job.number("shift");
       tuples = tuples.keyBy(tuple -> (tuple.f0 + shift) % keys, Types.LONG).map(new Counter(), TUPLE).name("counts");
     }
-    Sinks.attach(job, tuples, (tuple, line) -> line
-        .append("{\"key\":").append(tuple.f0 % keys).append(",\"n\":").append(tuple.f2)
-        .append(",\"seq\":").append(tuple.f0).append(",\"due\":").append(tuple.f1).append('}'));
+    Sinks.attach(job, tuples, (tuple, line) -> Rows.paced(tuple.f0 % keys, tuple.f2, tuple.f0, tuple.f1, line));
   }
 
   /** Emits load tuples flat out, then keeps to a schedule for ever, catching up after a stall. */

@@ -1,15 +1,13 @@
 package bench;
 
+import com.fasterxml.jackson.core.JsonParser;
 import java.io.IOException;
-import java.io.RandomAccessFile;
 import java.time.Duration;
 import java.time.Instant;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.api.java.tuple.Tuple3;
 import org.apache.flink.api.java.tuple.Tuple4;
-import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.JsonFactory;
-import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.JsonParser;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.functions.windowing.WindowFunction;
 import org.apache.flink.streaming.api.watermark.Watermark;
@@ -43,49 +41,15 @@ final class Events {
         .append(",\"window_start\":\"").append(Instant.ofEpochMilli(row.f3)).append("\"}"));
   }
 
-  /**
-   * Parses and filters straight from the file's bytes. Subtasks take blocks in turn, so that their watermarks
-   * advance together and few windows are open. A block owns the lines that start in it.
-   */
-  private static final class Reader extends Cursor<Tuple3<String, Long, Long>> {
+  private static final class Reader extends BlockSource<Tuple3<String, Long, Long>> {
     private static final long serialVersionUID = 1;
-    private static final int BLOCK = 1 << 18;
-    private static final int LONGEST_LINE = 256;
-    private static final JsonFactory JSON = new JsonFactory();
-    private final String path;
 
     Reader(String path) {
-      this.path = path;
+      super(path);
     }
 
     @Override
-    public void run(SourceContext<Tuple3<String, Long, Long>> out) throws IOException {
-      byte[] bytes = new byte[BLOCK + LONGEST_LINE];
-      try (RandomAccessFile file = new RandomAccessFile(path, "r")) {
-        for (long offset; !cancelled && (offset = (position * subtasks() + subtask()) * BLOCK) < file.length(); ) {
-          int size = (int) Math.min(bytes.length, file.length() - offset);
-          file.seek(offset);
-          file.readFully(bytes, 0, size);
-          int start = offset == 0 ? 0 : nextLine(bytes, 0, size);
-          int end = nextLine(bytes, BLOCK, size);
-          try (JsonParser parser = JSON.createParser(bytes, start, end - start)) {
-            synchronized (out.getCheckpointLock()) {
-              emit(parser, out);
-              position++;
-            }
-          }
-        }
-      }
-    }
-
-    private static int nextLine(byte[] bytes, int from, int size) {
-      while (from < size && bytes[from] != '\n') {
-        from++;
-      }
-      return Math.min(from + 1, size);
-    }
-
-    private void emit(JsonParser parser, SourceContext<Tuple3<String, Long, Long>> out) throws IOException {
+    void emit(JsonParser parser, SourceContext<Tuple3<String, Long, Long>> out) throws IOException {
       Tuple3<String, Long, Long> event = Tuple3.of("", 1L, 0L);
       long time = 0;
       long read = 0;

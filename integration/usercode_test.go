@@ -119,6 +119,43 @@ func TestCustomOperatorOfAnotherModuleSurvivesAMoveAndAKill(t *testing.T) {
 	requireTalliesSurvive(t, r, path)
 }
 
+func TestUserCodeGetsItsSecretsAndItsRejectsAreReplayed(t *testing.T) {
+	t.Parallel()
+	const token = "private-token"
+	secrets := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(secrets, "token"), []byte(token), 0o600))
+	r := newRig(t, lab.Config{Nodes: []lab.NodeConfig{{Flags: []string{"--allow-exec", "--secrets-dir", secrets}}}, Binary: buildOutside(t)})
+	r.start(r.Nodes...)
+	path := filepath.Join(r.Dir, "out.jsonl")
+	text := fmt.Sprintf(`
+name: picky
+sources:
+  in: {type: file, path: %q, follow: true, shared: true}
+operators:
+  bolt: {inputs: [in], outputs: [seq, n, sum], state: false, env: {REFUSE: 1, TOKEN: {secret: token}}, %s}
+  own: {type: picky, inputs: [bolt], refuse: 2, token: {secret: token}}
+sinks:
+  out: {type: file, inputs: [own], path: %q, shared: true}
+`, r.writeInput("in.jsonl", `{"seq":1}`+"\n"+`{"seq":2}`+"\n"+`{"seq":3}`+"\n"), pystorm(t, "Picky"), path)
+	r.do("submit", writeJob(t, text))
+	r.awaitRejected("picky", 2)
+	var kept []client.Reject
+	r.decode(&kept, "rejects", "picky")
+	if shown := fmt.Sprint(kept); strings.Count(shown, "refused with [redacted]") != 2 || strings.Contains(shown, token) {
+		t.Errorf("the rejects are %s", shown)
+	}
+	r.do("submit", writeJob(t, strings.NewReplacer("REFUSE: 1", "REFUSE: 0", "refuse: 2", "refuse: 0").Replace(text)))
+	r.sweep("picky", "--replay", sweepResult{Rejects: 2})
+	r.do("stop", "picky")
+	want := []string{`{"seq":1,"n":13,"sum":13}`, `{"seq":2,"n":13,"sum":13}`, `{"seq":3,"n":13,"sum":13}`}
+	if got := slices.Sorted(slices.Values(strings.Fields(string(readFile(t, path))))); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if log := string(readFile(t, r.Nodes[0].Log)); strings.Contains(log, token) || !strings.Contains(log, "the token is [redacted]") {
+		t.Errorf("the log reads\n%s", log)
+	}
+}
+
 func TestExecStateSurvivesAMoveAndAKill(t *testing.T) {
 	t.Parallel()
 	script, err := filepath.Abs("testdata/exec/tally.py")

@@ -2,6 +2,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/thalweg-io/thalweg/sdk"
 	"github.com/thalweg-io/thalweg/sdk/operator"
 )
@@ -20,7 +22,22 @@ func (tally) Process(c operator.Context[out], tuple in, state *totals) error {
 	return nil
 }
 
+// picky fails one number, and is careless with its token.
+type picky struct {
+	Refuse int    `key:"refuse"`
+	Token  string `key:"token" secret:"true"`
+}
+
+func (p *picky) Process(o operator.Output[out], tuple out) error {
+	if tuple.Seq == p.Refuse {
+		return errors.New("refused with " + p.Token)
+	}
+	o.Emit(out{tuple.Seq, tuple.N, len(p.Token)})
+	return nil
+}
+
 func main() {
+	sdk.Stateless("picky", &picky{})
 	sdk.Keyed("tally", tally{})
 	sdk.Main()
 }

@@ -32,6 +32,16 @@ class Double(Bolt):
         self.emit([2 * tup.values[0], os.getpid()])
 
 
+class Picky(Bolt):
+    """Fails one number, and is careless with its token."""
+
+    def process(self, tup):
+        if tup.values.seq == int(os.environ["REFUSE"]):
+            print("the token is", os.environ["TOKEN"], file=sys.stderr, flush=True)
+            raise ValueError("refused with " + os.environ["TOKEN"])
+        self.emit([tup.values.seq, len(os.environ["TOKEN"]), 0])
+
+
 class Numbers(ReliableSpout):
     """Emits numbers under ids of both kinds, and ends once each has been acked."""
 

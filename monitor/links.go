@@ -11,7 +11,8 @@ import (
 
 const (
 	// A round trip is the least of keptPings: a longer one is queueing, or a busy host.
-	keptPings = 5
+	// The planner hears of it only after trustedPings, since agents are busiest as they start.
+	keptPings, trustedPings = 5, 3
 	// One link is pinged at each tick, but up to pingsAtOnce of those that are new or silent.
 	// While nobody has failed, one that works rests for pingPause.
 	pingsAtOnce = 8
@@ -81,13 +82,13 @@ func (m *Monitor) duePeers(members []cluster.Node) []cluster.Node {
 func (m *Monitor) RoundTrips() map[string]time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.roundTrips()
+	return m.roundTrips(1)
 }
 
-func (m *Monitor) roundTrips() map[string]time.Duration {
+func (m *Monitor) roundTrips(leastPings int) map[string]time.Duration {
 	roundTrips := make(map[string]time.Duration, len(m.links))
 	for peer, k := range m.links {
-		if len(k.pings) > 0 {
+		if len(k.pings) >= leastPings {
 			roundTrips[peer] = slices.Min(k.pings)
 		}
 	}

@@ -161,7 +161,7 @@ func (m *Monitor) record(runs []cluster.RunTally) {
 	if len(m.history) > 0 {
 		moment.Sequence = m.history[len(m.history)-1].Sequence + 1
 	}
-	moment.RoundTrips = m.roundTrips()
+	moment.RoundTrips = m.roundTrips(trustedPings)
 	m.history = lasting(append(m.history, moment), keptTime)
 }
 

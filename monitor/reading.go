@@ -130,12 +130,14 @@ func (r *Reading) addRates(node string, tallies []tally, demands []cluster.Deman
 			s := &vertex.Tasks[task.Index]
 			task.QueueWait.Add(waits[s])
 			waits[s] = task.QueueWait
+			// A subprocess works beside its task, which is idle meanwhile.
 			*s = cluster.TaskSample{
 				Node: node, In: s.In + perSecond(task.In), Out: s.Out + perSecond(task.Out),
-				Busy: min(1, s.Busy+share(task.Busy)), Blocked: min(1, s.Blocked+share(task.Blocked)),
+				Busy: min(1, s.Busy+share(max(task.Busy, task.Subprocess))), Blocked: min(1, s.Blocked+share(task.Blocked)),
 				Idle: min(1, s.Idle+share(task.Idle)), QueueWait: task.QueueWait.Value(), StateBytes: task.StateBytes,
-				CPU: s.CPU + share(task.Computing)*tally.pace, Upkeep: s.Upkeep + share(task.Computing)*tally.upkeep,
-				Waiting: s.Waiting + share(max(0, task.Busy-task.Computing))*tally.pace,
+				CPU:     s.CPU + share(task.Computing)*tally.pace + share(task.Subprocess),
+				Upkeep:  s.Upkeep + share(task.Computing)*tally.upkeep,
+				Waiting: s.Waiting + share(max(0, task.Busy-task.Computing-task.Subprocess))*tally.pace,
 			}
 			for i, input := range task.Inputs {
 				vertex.Inputs[i].Tuples += perSecond(input.Tuples)

@@ -58,6 +58,13 @@ func (v *View) Samples(rates Rates) cluster.Samples {
 			samples.NodeLinks[cluster.Link{From: node, To: peer}] = cluster.LinkSample{RTT: roundTrip, Bandwidth: bandwidths[peer]}
 		}
 	}
+	for ends, sample := range samples.NodeLinks {
+		// Both ends time the same way there and back.
+		if back := samples.NodeLinks[cluster.Link{From: ends.To, To: ends.From}].RTT; back > 0 && back < sample.RTT {
+			sample.RTT = back
+			samples.NodeLinks[ends] = sample
+		}
+	}
 	for subject, rate := range rates {
 		if subject.To == "" {
 			sample := samples.Nodes[subject.From]
@@ -95,7 +102,7 @@ func (h history) node() cluster.NodeSample {
 		}
 		weight := ratio(moment.Period.Seconds(), length)
 		if sample.CPU += moment.Node.CPU * weight; computing(moment) > 0 {
-			sample.TaskCPU += min(moment.Process, moment.Node.CPU) * weight
+			sample.TaskCPU += min(moment.Process+coresIn(moment, subprocess), moment.Node.CPU) * weight
 		}
 	}
 	sample.MemoryGrowth = h.growth(func(s cluster.NodeSample) int64 { return s.MemoryUsed })
@@ -104,10 +111,16 @@ func (h history) node() cluster.NodeSample {
 }
 
 // computing is how many cores a node's tasks held, on average, in a moment.
-func computing(moment cluster.Moment) (cores float64) {
+func computing(moment cluster.Moment) float64 {
+	return coresIn(moment, func(t *cluster.TaskTally) time.Duration { return t.Computing })
+}
+
+func subprocess(t *cluster.TaskTally) time.Duration { return t.Subprocess }
+
+func coresIn(moment cluster.Moment, spent func(*cluster.TaskTally) time.Duration) (cores float64) {
 	for _, run := range moment.Runs {
-		for _, task := range run.Tasks {
-			cores += ratio(task.Computing.Seconds(), run.Period.Seconds())
+		for i := range run.Tasks {
+			cores += ratio(spent(&run.Tasks[i]).Seconds(), run.Period.Seconds())
 		}
 	}
 	return cores

@@ -22,13 +22,15 @@ type Adjuster struct {
 	// Interval is the time between barriers that the job's deadline needed when it last kept up, if it has.
 	Interval time.Duration
 
-	// placement is the one that the watches are of.
+	// placement is the one that the watches are of, and placed when it was first seen.
+	placed    sighting
 	placement cluster.Placement
 	watches   watches
 	// fewest holds the most tasks that each vertex has needed since it was first seen to need fewer.
 	fewest []int
 	// rate is the input rate that FTDG's steps were last tried for.
-	rate float64
+	rate  float64
+	trend trend
 	// shrunk is the last scale-in, which was judged at shrunkAt.
 	shrunk   Trial
 	shrunkAt time.Time
@@ -89,10 +91,13 @@ func (a *Adjuster) Adjust(r Request, now time.Time) (*Change, error) {
 		return nil, err
 	}
 	if !a.placement.Equal(r.Placement) {
-		a.placement, a.watches = r.Placement, watches{}
+		a.placement, a.placed, a.watches = r.Placement, sighting{now, c.inputRate()}, watches{}
 	}
 	if !c.behind() && c.overload == 0 {
 		a.Interval = c.Interval
+	}
+	if !c.flatOut {
+		c.ahead = a.trend.ahead(now, c.inputRate())
 	}
 	next := a.consider(c, now)
 	if next == nil {
@@ -193,7 +198,12 @@ func (a *Adjuster) relieve(c *candidate, now time.Time) *change {
 // count, as the fall of the input may lie within them. A look that needs more puts it off, as a rise may have begun.
 func (a *Adjuster) thrift(c *candidate, now time.Time) *change {
 	const hold, blur = Hold / 2, time.Second
-	w, needed := &a.watches.thrift, c.size(cold, true, c.bound)
+	fill := cold
+	if now.Sub(a.placed.at) > Hold && c.inputRate() > a.placed.rate*(1-leastRelief) {
+		// The job has settled. If it is near the threshold, chance alone would take it across some day.
+		fill *= 1 - 2*leastRelief
+	}
+	w, needed := &a.watches.thrift, c.size(fill, true, c.bound)
 	if w.ripe.IsZero() {
 		w.ripe, w.next = now.Add(hold), now.Add(blur)
 	}

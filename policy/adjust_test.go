@@ -219,6 +219,16 @@ func TestUnderAQuotaATaskHasOnlyThatPartOfACore(t *testing.T) {
 	s.tasks(1, 1)
 }
 
+func TestRisingInputIsMetBeforeItIsTooMuch(t *testing.T) {
+	r := onCluster("aaaa", fixedAt(1, sourceAt(100)), follower("work", time.Millisecond, 0))
+	r.Goals.Deadline = 100 * time.Millisecond
+	s := &story{Request: placedOn(r, on("n0"), on("n0")), t: t}
+	for _, rate := range []float64{700, 640, 720, 800, 690, 300, 300, 420, 600} {
+		s.expect(1, rate)
+	}
+	s.expect(1, 800, ScaleOut)
+}
+
 func TestTheCriticalVertexLeavesASlowedNodeOrTakesOneThatJoins(t *testing.T) {
 	r := capped(onCluster("aaa", pinnedTo("n0", "", fixedAt(1, sourceAt(300))), fixedAt(1, follower("work", time.Millisecond, 0))), 0.5)
 	r.Goals.Deadline = 100 * time.Millisecond
@@ -235,6 +245,20 @@ func TestTheCriticalVertexLeavesASlowedNodeOrTakesOneThatJoins(t *testing.T) {
 	if node := s.Placement[1].Tasks[0]; node == "n0" {
 		t.Errorf("it is still on %s", node)
 	}
+}
+
+func TestFTDGLooksBeyondItsNeighboursOnlyWhenTheyHaveNoRoom(t *testing.T) {
+	r := capped(onCluster("aaa", pinnedTo("n0", "", fixedAt(1, sourceAt(300))), fixedAt(1, follower("work", time.Millisecond, 0))), 0.5)
+	r.Goals.Policy = FTDG
+	s := &story{Request: placedOn(r, on("n0"), on("n0")), t: t}
+	s.expect(20, 300)
+	s.Samples.Nodes["n0"] = cluster.NodeSample{Cores: 0.1}
+	s.tamper = func(m map[string]cluster.VertexSample) {
+		in := m["in"]
+		in.Backlog = 100
+		m["in"] = in
+	}
+	s.expect(3, 300, Critical)
 }
 
 func TestALightJobStaysWhereItIsOnABusyHost(t *testing.T) {

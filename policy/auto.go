@@ -72,10 +72,12 @@ type candidate struct {
 	improved bool
 	misfits  int
 	spares   [][]int
+	// ahead is how many times its present input a running job is about to get.
+	ahead float64
 }
 
 func (m *model) propose(origin string, at assignment) *candidate {
-	c := &candidate{model: m, at: at, score: m.evaluate(at), origin: origin}
+	c := &candidate{model: m, at: at, score: m.evaluate(at), origin: origin, ahead: 1}
 	c.predict()
 	return c
 }

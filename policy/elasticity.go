@@ -28,7 +28,7 @@ func (c *candidate) scaleOut() *change {
 	if !c.flatOut {
 		slowly += c.lag().Seconds() / slowCatchUp.Seconds()
 	}
-	fewest := c.sized(hot, slowly)
+	fewest := c.sized(hot, max(slowly, c.ahead))
 	if !slices.ContainsFunc(span(0, len(counts)), func(v int) bool { return fewest[v] > counts[v] && !c.stays(v) }) {
 		return nil
 	}

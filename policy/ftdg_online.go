@@ -16,13 +16,16 @@ func (m *model) neighbours(at assignment, t int) (hosts []int) {
 }
 
 // criticalVertex moves the one task that shortens the critical path most, to the host of a predecessor or a successor
-// (FTDG, eq. 14 and steps 22 to 26). Gains are signed, so a longer path is none.
-func (m *model) criticalVertex(at assignment, effort int) (moved bool) {
+// (FTDG, eq. 14 and steps 22 to 26). Gains are signed, so a longer path is none. With anywhere, it tries every host.
+func (m *model) criticalVertex(at assignment, effort int, anywhere bool) (moved bool) {
 	best, end := m.evaluate(at), m.effort+effort
 	task, to := -1, unplaced
 	for _, t := range m.criticalPath(best) {
-		from := at[t]
-		for _, h := range m.neighbours(at, t) {
+		from, hosts := at[t], m.choices(t)
+		if !anywhere {
+			hosts = m.neighbours(at, t)
+		}
+		for _, h := range hosts {
 			if m.tasks[t].fixed || m.effort > end {
 				break
 			}

@@ -70,11 +70,11 @@ func TestTheCriticalVertexIsNotTheHeaviest(t *testing.T) {
 	r.Samples.Nodes["n1"] = cluster.NodeSample{Speed: 25.0 / 20}
 	m := modelOf(t, placedOn(r, on("n1"), on("n0"), on("n0"), on("n0"), on("n0"), on("n1"))).release()
 	at := slices.Clone(m.kept)
-	if !m.criticalVertex(at, planEffort) || !slices.Equal(at, assignment{1, 0, 1, 0, 0, 1}) {
+	if !m.criticalVertex(at, planEffort, false) || !slices.Equal(at, assignment{1, 0, 1, 0, 0, 1}) {
 		t.Fatalf("the tasks are on %v, and only 25 should have moved", at)
 	}
 	near(t, "the gain", (m.evaluate(m.kept).latency-m.evaluate(at).latency)*1000, 5, 0.01)
-	if best := (assignment{1, 1, 1, 0, 0, 1}); m.criticalVertex(assignment{1, 1, 1, 1, 1, 1}, planEffort) || !m.criticalVertex(best, planEffort) {
+	if best := (assignment{1, 1, 1, 0, 0, 1}); m.criticalVertex(assignment{1, 1, 1, 1, 1, 1}, planEffort) || !m.criticalVertex(best, planEffort, false) {
 		t.Error("a move must be made if, and only if, it shortens the path")
 	}
 }

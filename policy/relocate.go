@@ -148,8 +148,11 @@ func (c *candidate) leastGain() float64 {
 
 // quickenedBy reports whether a path of some length is worth a move. The job cannot gain time that it is seen not to take.
 func (c *candidate) quickenedBy(latency float64) bool {
-	gain := c.latency - latency
-	if seen := c.seenLatency().Seconds(); seen > 0 && seen < c.latency {
+	gain, seen := c.latency-latency, c.Measured.P50.Seconds()
+	if c.pressed() {
+		seen = c.seenLatency().Seconds()
+	}
+	if seen > 0 && seen < c.latency {
 		return gain > leastRelief*c.latency && gain*seen/c.latency > min(c.leastGain(), leastLatencyGain)
 	}
 	return gain > c.leastGain()
@@ -259,7 +262,14 @@ func (c *candidate) shortenPath() *change {
 	if c.pressed() {
 		cause = c.trouble()
 	}
-	if at := slices.Clone(c.at); c.criticalVertex(at, adjustEffort/2) {
+	at := slices.Clone(c.at)
+	moved := c.criticalVertex(at, adjustEffort/2, false)
+	if c.behind() && c.evaluate(at).overload > leastOverload {
+		// No neighbour has room, and capacity (eq. 1) comes before keeping to them.
+		copy(at, c.at)
+		moved = c.criticalVertex(at, adjustEffort/2, true)
+	}
+	if moved {
 		if next := c.outcome(c.layouts, at); c.quickenedBy(next.latency) {
 			return c.moveTo(next, Critical, cause)
 		}

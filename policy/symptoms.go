@@ -51,7 +51,7 @@ func (c *candidate) overdue() bool { return c.Goals.Deadline > 0 && c.seenLatenc
 
 // tight reports whether the job keeps up with little to spare, or not at all.
 func (c *candidate) tight() bool {
-	return !c.flatOut && c.strain > hot && (c.inputRate() >= handful || c.behind() || c.queues())
+	return !c.flatOut && c.strain*c.ahead > hot && (c.inputRate() >= handful || c.behind() || c.queues())
 }
 
 func (c *candidate) pressed() bool { return c.behind() || c.overdue() || c.tight() }
@@ -65,6 +65,8 @@ func (c *candidate) trouble() string {
 		return fmt.Sprintf("input waits at %.0f tuples/s", c.inputRate())
 	case c.overdue():
 		return fmt.Sprintf("p99 is %v, over the deadline of %v", Brief(c.seenLatency()), c.Goals.Deadline)
+	case c.ahead > 1:
+		return fmt.Sprintf("input is at %.0f tuples/s and rising", c.inputRate())
 	}
 	return fmt.Sprintf("%.0f tuples/s leave little to spare", c.inputRate())
 }
@@ -105,14 +107,14 @@ func (c *candidate) backlog() float64 {
 // input rate allows.
 const slowCatchUp, quickCatchUp = 30 * time.Second, time.Second
 
-// catchUp is how many times its input rate the job must handle to be rid of its backlog in time.
+// catchUp is how many times its input rate the job must handle to be rid of its backlog in time, or to meet a rise.
 func (c *candidate) catchUp() float64 {
 	if c.flatOut || c.inputRate() == 0 {
 		return 1
 	}
 	seconds := c.backlog() / c.inputRate()
 	if c.Goals.Deadline == 0 {
-		return 1 + seconds/slowCatchUp.Seconds()
+		return max(c.ahead, 1+seconds/slowCatchUp.Seconds())
 	}
-	return 1 + max(seconds/slowCatchUp.Seconds(), min(seconds/quickCatchUp.Seconds(), 1))
+	return max(c.ahead, 1+seconds/slowCatchUp.Seconds(), 1+min(seconds/quickCatchUp.Seconds(), 1))
 }

@@ -31,7 +31,7 @@ type Standing struct {
 	// Strain is the load of the fullest task or node, at the offered rate.
 	Strain, CrossDomainBytes float64
 	Tasks, Nodes             int
-	Behind, Overdue          bool
+	Behind, Overdue, Tight   bool
 }
 
 // predicted is what the cost model says of a candidate.
@@ -54,7 +54,8 @@ func (c *candidate) predicted() Standing {
 // standing is what is measured of the present candidate.
 func (c *candidate) standing() Standing {
 	s := c.predicted()
-	s.P50, s.P99, s.Throughput, s.Behind, s.Overdue = c.Measured.P50, c.seenLatency(), c.throughput(), c.behind(), c.overdue()
+	s.P50, s.P99, s.Throughput = c.Measured.P50, c.seenLatency(), c.throughput()
+	s.Behind, s.Overdue, s.Tight = c.behind(), c.overdue(), c.tight()
 	return s
 }
 
@@ -138,7 +139,7 @@ func (t Trial) weigh(is Standing) (futile bool, harm string) {
 			harm = fmt.Sprintf("it took the throughput from %.0f to %.0f tuples/s", was.Throughput, is.Throughput)
 		}
 		return futile, harm
-	case t.Relief && was.Strain > hot:
+	case t.Relief && was.Tight:
 		futile = is.Strain*was.Offered > was.Strain*is.Offered*(1-equalLatency)
 		if futile && (added || slower) {
 			harm = "it left no more to spare"

@@ -132,6 +132,9 @@ func tracedRate(ctx context.Context, t *trial) error {
 		t.record(name+", tuples within the deadline", 100-r.ledger.delays(traced).late(deadline), "%", atLeast(99))
 		t.record(name+", tasks that `plan` gives the peak", provisioned, "", target{})
 		t.record(name+", task-seconds, of keeping those throughout", 100*r.tasks(traced)/provisioned, "%", atMost(60))
+		// The first plan is left out, as it rests on no measurement.
+		busiest := slices.MaxFunc(r.sights[len(r.sights)/4:], func(a, b sight) int { return len(a.hosts) - len(b.hosts) })
+		t.record(name+", task-seconds, of keeping the most that it ran itself", 100*r.tasks(traced)/float64(len(busiest.hosts)), "%", target{})
 		t.record(name+", moves", r.movesIn(traced), "", target{})
 		t.plotTasks(r)
 		return nil

@@ -43,6 +43,8 @@ type TaskTally struct {
 	Busy, Blocked, Idle time.Duration
 	// Computing is the part of Busy for which the task held a core.
 	Computing time.Duration
+	// Subprocess is the processor time that the task's subprocess used.
+	Subprocess time.Duration
 	// Arrived is what came due at a source, read or not, and Backlog what waited there at the end.
 	// They mean something only if Counted is set: once the source has shown that it can count a backlog.
 	Arrived, Backlog int64

@@ -227,7 +227,7 @@ func (t *task) sample() cluster.TaskTally {
 		Busy: max(0, m.sampled.Busy-last.Busy), Blocked: max(0, m.sampled.Blocked-last.Blocked),
 		Idle: max(0, m.sampled.Idle-last.Idle), StateBytes: m.stateBytes.Load(), QueueWait: m.queueWait, Output: m.output,
 		Computing: max(0, m.sampled.Computing-last.Computing), Arrived: m.sampled.Arrived - last.Arrived, Backlog: m.backlog.Load(),
-		Counted: m.counts.Load(),
+		Counted: m.counts.Load(), Subprocess: t.takeSubprocessCPU(),
 	}
 	m.queueWait, m.output = cluster.Mean{}, cluster.Mean{}
 	if t != t.loop.tasks[0] {

@@ -88,6 +88,8 @@ const (
 type Leader struct {
 	interval time.Duration
 	reports  map[string]Report
+	// retired holds what nodes counted in this attempt, and no longer report.
+	retired map[string]cluster.Flow
 	// Probe is when a link was reported broken. The nodes must be sent a heartbeat after that, at once.
 	Probe time.Time
 
@@ -122,8 +124,21 @@ func NewLeader(interval time.Duration) *Leader {
 // Hear takes a node's report.
 func (l *Leader) Hear(node string, r Report) {
 	if old := l.reports[node]; old.Boot != r.Boot || old.Version <= r.Version {
+		if old.Attempt == r.Attempt && restarted(old.Flows, r.Flows) {
+			l.retired = cluster.SumFlows(l.retired, old.Flows)
+		}
 		l.reports[node] = r
 	}
+}
+
+// restarted reports whether a node counts from nothing again, as it does when it has left a job and comes back.
+func restarted(old, flows map[string]cluster.Flow) bool {
+	for vertex, flow := range old {
+		if flows[vertex].In < flow.In || flows[vertex].Out < flow.Out {
+			return true
+		}
+	}
+	return false
 }
 
 // Hurry has the next epoch begin at once.
@@ -192,6 +207,7 @@ func (l *Leader) notice(v View) {
 	l.following.follow(v, old)
 	if old == nil || old.Attempt != j.Attempt {
 		l.due, l.Probe = v.Now.Add(firstEpoch), time.Time{}
+		l.retired = nil
 	}
 	if old == nil || old.Committed != j.Committed {
 		l.idleAt = v.Now
@@ -274,7 +290,7 @@ type Progress struct {
 
 // Progress sums the reports up.
 func (l *Leader) Progress(v View) Progress {
-	p := Progress{Flows: map[string]cluster.Flow{}}
+	p := Progress{Flows: cluster.SumFlows(nil, l.retired)}
 	for _, r := range l.reports {
 		if r.Attempt == v.Job.Attempt {
 			p.Flows = cluster.SumFlows(p.Flows, r.Flows)

@@ -75,3 +75,14 @@ func BenchmarkRecoveryDecision(b *testing.B) {
 		}
 	}
 }
+
+func TestCountsOutlastANodeThatLeavesTheJobAndComesBack(t *testing.T) {
+	l, v := begun(t, cluster.Goals{}, protocol.Measurements{})
+	l.Decide(v)
+	for _, out := range []int64{100, 500, 0, 20} {
+		l.Hear("a", protocol.Report{Boot: 1, Attempt: 1, Flows: map[string]cluster.Flow{"in": {Out: out}}})
+	}
+	if out := l.Progress(v).Flows["in"].Out; out != 520 {
+		t.Errorf("the source has put out %d", out)
+	}
+}

@@ -263,6 +263,11 @@ func (p *peer) spout(resumes bool) {
 		case "ack":
 			record(string(m.ID))
 		case "next":
+			if os.Getenv("LAST_WORDS") != "" {
+				p.emit(nil, "many")
+				p.emit(nil, 1)
+				os.Exit(0)
+			}
 			// Ids of both kinds must come back as they were.
 			id := func() string { return fmt.Sprintf([]string{`%d`, `"%d"`}[next%2], next) }
 			for acked[id()] {

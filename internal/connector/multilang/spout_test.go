@@ -10,6 +10,7 @@ import (
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/connector/conformance"
+	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -60,6 +61,35 @@ func TestOnlyWhatHasCommittedIsAckedUnderItsOwnID(t *testing.T) {
 	if s.Close(); !slices.Equal(acked(), []string{`0`, `"1"`}) {
 		t.Errorf("it was acked %q", acked())
 	}
+}
+
+func TestASpoutsLastTuplesComeWithItsEndAndItsRejectsCanBeReplayed(t *testing.T) {
+	t.Parallel()
+	config := &Source{
+		Program: with(program(t, "resuming"), "LAST_WORDS", "yes"),
+		Typing:  format.Typing{Fields: job.Mapping[string]{{Key: "id", Value: "int"}}},
+	}
+	config.State = new(true)
+	var reject tuple.Reject
+	plan, emitted, woken := must(config.Bind(connector.Use{Needs: tuple.Needs{"id": true}})), 0, make(bell, 1)
+	read := make(chan struct{})
+	s := must(plan.Open(connector.SourceEnv{
+		Host: connector.Host{AllowExec: true}, Shards: []*state.Shard{state.NewShard()}, Waiting: func(error) {},
+		Emit: func(b *tuple.Batch) { emitted += b.Len }, Reject: func(r tuple.Reject) { reject = r },
+		// The conversation stands still until the source has been read.
+		Wake: func() { woken.ring(); <-read },
+	}))
+	for ended := false; !ended; read <- struct{}{} {
+		<-woken
+		if ended = must(s.Read(100)).Watermark == tuple.EndOfTime; emitted > 0 && !ended {
+			t.Error("a barrier could come between the last tuples and the end")
+		}
+	}
+	if err := plan.Layout.NewRedecoder().Check(reject.Replay); err != nil || emitted != 1 {
+		t.Errorf("it emitted %d, and its reject gives %v", emitted, err)
+	}
+	close(read)
+	s.Close()
 }
 
 func TestASpoutThatKeepsFailingPausesTheJob(t *testing.T) {

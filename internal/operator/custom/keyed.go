@@ -174,13 +174,20 @@ func (k *keyed[In, State, Out]) processRows(until int) error {
 		table, hash, key := k.tables[at.shard], k.keys.Hashes[row], k.keys.Key(row)
 		k.key, t.eventTime = key, int64(t.times[row])
 		stored, writable := table.Peek(at.guess, hash, key)
-		if err := k.codec.Read(stored, &k.value); err != nil {
-			return k.unreadable(err)
+		isNumber := k.codec.ReadNumber(stored, &k.value)
+		if !isNumber {
+			if err := k.codec.Read(stored, &k.value); err != nil {
+				return k.unreadable(err)
+			}
 		}
 		if err := k.code.Process(k.context, t.rows[row], &k.value); err != nil || t.misuse != nil {
 			return cmp.Or(err, t.misuse)
 		}
-		if moved := k.store(table, hash, stored, writable); moved {
+		if k.changes[api.EventTime].made || k.changes[api.WallClock].made {
+			k.applyChanges(hash)
+		}
+		done := isNumber && writable && packed.OverwriteNumber(stored, &k.value)
+		if moved := !done && k.store(table, hash, stored, writable); moved {
 			for i := row + 1; i < len(k.ahead); i++ {
 				if k.ahead[i].shard == at.shard {
 					k.ahead[i].guess = state.NoGuess
@@ -202,11 +209,8 @@ func (k *keyed[In, State, Out]) unreadable(err error) error {
 	return err
 }
 
-// store keeps what a call that succeeded did to its key's state and timers, and reports whether entries may have moved.
+// store keeps what a call that succeeded did to its key's state, and reports whether entries may have moved.
 func (k *keyed[In, State, Out]) store(table *state.Table, hash uint64, stored []byte, writable bool) (moved bool) {
-	if k.changes[api.EventTime].made || k.changes[api.WallClock].made {
-		k.applyChanges(hash)
-	}
 	if writable && k.codec.Overwrite(stored, &k.value) {
 		return false
 	}

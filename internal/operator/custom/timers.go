@@ -121,6 +121,7 @@ func (k *keyed[In, State, Out]) fire(timer api.Timer) {
 		if err := cmp.Or(k.timed.OnTimer(k.context, timer, &k.value), k.misuse); err != nil {
 			return err
 		}
+		k.applyChanges(hash)
 		k.store(table, hash, stored, writable)
 		k.kept = k.writer.Len
 		return nil

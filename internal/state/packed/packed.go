@@ -24,6 +24,8 @@ type Codec[T any] struct {
 	// size is that of every value, or -1 if it varies.
 	size    int
 	hasMaps bool
+	// mark starts every value if the type is one number of 64 bits, as a count or a sum is. Otherwise it starts none.
+	mark byte
 }
 
 // node packs what a pointer points to. It unpacks only into a zero value.
@@ -35,9 +37,13 @@ type node struct {
 // For returns the codec of a type, or says what part of it cannot be stored.
 func For[T any]() (Codec[T], error) {
 	n, err := compile(reflect.TypeFor[T](), nil)
-	c := Codec[T]{n, -1, holds(reflect.TypeFor[T](), reflect.Map)}
+	c := Codec[T]{n, -1, holds(reflect.TypeFor[T](), reflect.Map), unusedMark}
 	if err == nil && isFixed(reflect.TypeFor[T]()) {
-		c.size = len(c.Append(nil, new(T)))
+		zero, t := c.Append(nil, new(T)), reflect.TypeFor[T]()
+		_, isScalar := scalars[t.Kind()]
+		if c.size = len(zero); isScalar && t.Size() == 8 {
+			c.mark = zero[0]
+		}
 	}
 	return c, err
 }
@@ -107,6 +113,24 @@ func (c *Codec[T]) Overwrite(stored []byte, v *T) bool {
 	return bits != 0
 }
 
+// ReadNumber is a quick Read, if the type is one number of 64 bits and src holds such a one.
+func (c *Codec[T]) ReadNumber(src []byte, v *T) bool {
+	if len(src) != 9 || src[0] != c.mark {
+		return false
+	}
+	*(*uint64)(unsafe.Pointer(v)) = binary.BigEndian.Uint64(src[1:])
+	return true
+}
+
+// OverwriteNumber is a quick Overwrite of what ReadNumber has read.
+func OverwriteNumber[T any](stored []byte, v *T) bool {
+	bits := *(*uint64)(unsafe.Pointer(v))
+	if bits != 0 {
+		binary.BigEndian.PutUint64(stored[1:], bits)
+	}
+	return bits != 0
+}
+
 // Append adds a value to dst.
 func (c *Codec[T]) Append(dst []byte, v *T) []byte { return c.pack(dst, unsafe.Pointer(v)) }
 
@@ -119,7 +143,7 @@ func (c *Codec[T]) Read(src []byte, v *T) (err error) {
 	return err
 }
 
-const int64Mark = 0xD3
+const int64Mark, unusedMark = 0xD3, 0xC1
 
 func appendInt(dst []byte, n int64) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, int64Mark), uint64(n))

@@ -114,3 +114,17 @@ func TestWhatWouldComeBackDifferentIsRefused(t *testing.T) {
 		t.Error(handle, keys, twice)
 	}
 }
+
+func TestOnlyANumberOfItsOwnKindIsReadTheQuickWay(t *testing.T) {
+	floats, _ := For[float64]()
+	ints, _ := For[int]()
+	narrow, _ := For[int8]()
+	sum, stored := 0.0, floats.Append(nil, new(-1.5))
+	if !floats.ReadNumber(stored, &sum) || sum != -1.5 || ints.ReadNumber(stored, new(int)) ||
+		narrow.ReadNumber(ints.Append(nil, new(1)), new(int8)) {
+		t.Errorf("it read %v", sum)
+	}
+	if !OverwriteNumber(stored, new(2.5)) || OverwriteNumber(stored, new(0.0)) || floats.Read(stored, &sum) != nil || sum != 2.5 {
+		t.Errorf("it wrote %v", sum)
+	}
+}

@@ -16,6 +16,7 @@ const (
 	loss plant = iota + 1
 	duplicate
 	earlyAck
+	keptTwice
 
 	plantedTuple = 4
 )
@@ -55,6 +56,8 @@ type history struct {
 	// output is what each sink has committed, and published what has reached its destination.
 	output, published map[cluster.StateID]string
 	involved          []string
+	// kept are the tuples in the committed store of rejects, and purged those that a user has deleted from it.
+	kept, purged uint64
 }
 
 func newHistory() history {
@@ -88,7 +91,7 @@ func (w *world) publish(state cluster.StateID, offset int, data string) {
 
 // checkDecision holds a commit to the copies that the leader could have had.
 func (w *world) checkDecision(v protocol.View, c *protocol.Command) {
-	if c.Commit == nil {
+	if checkSweepFirst(v.Job, c); c.Commit == nil {
 		return
 	}
 	held := c.Commit.Held
@@ -121,6 +124,8 @@ func (w *world) domains(nodes []string) int {
 
 func (w *world) checkRecord(old, j *protocol.Job) {
 	w.involved = j.Nodes()
+	checkHomes(old, j)
+	w.checkRejects(old, j)
 	if old != nil && old.Committed != j.Committed {
 		require(j.Committed == cluster.Point{Attempt: old.Attempt, Epoch: old.Committed.Epoch + 1}, "an epoch was skipped")
 		w.checkCommit(old.Run.Placement, j.Committed)
@@ -163,7 +168,7 @@ func (w *world) checkCommit(placement cluster.Placement, point cluster.Point) {
 				for tuple := shard; tuple < splits*perSplit; tuple += keys {
 					want |= read & (1 << tuple)
 				}
-				compare("state", want, v.seen, v.count)
+				compare("state", want&^w.kept&^w.purged, v.seen, v.count)
 			case sink:
 				gone := v.count - len(v.pending)
 				require(gone <= len(w.published[id.State]), "the sink let go of unpublished output")
@@ -171,7 +176,7 @@ func (w *world) checkCommit(placement cluster.Placement, point cluster.Point) {
 			}
 		}
 	}
-	compareOutput(read, w.output)
+	compareOutput(read&^w.kept&^w.purged, w.output)
 }
 
 func compareOutput(want uint64, outputs map[cluster.StateID]string) {

@@ -31,6 +31,23 @@ func (l *Leader) followLabels(v View) *Command {
 	return nil
 }
 
+// shunFailedJoiners keeps out, for a while, each node that could not open the task that its labels gave it. That shows
+// only past the move's barrier, and the recovery would give it the task again, and so pause the job on every node.
+func (l *Leader) shunFailedJoiners(v View) {
+	j := v.Job
+	if j.Move == nil || j.updating() {
+		return
+	}
+	for node, r := range l.runReports(v, j.Move.Run) {
+		for i, layout := range j.Move.Run.Placement {
+			joins := slices.Contains(layout.Tasks, node) && !slices.Contains(j.Run.Placement[i].Tasks, node)
+			if r.Problem != "" && joins && j.Run.Program.Demands[i].Each != nil {
+				l.shunned[node] = v.Now.Add(shunTime)
+			}
+		}
+	}
+}
+
 // withRoom frees the shards of nodes that are no longer in the cluster, once no other is left for a new one.
 func (v View) withRoom(layout cluster.Layout) cluster.Layout {
 	if len(layout.Homes) < len(layout.Owners) || slices.Contains(layout.Homes, "") {

@@ -16,8 +16,6 @@ func (l *Leader) epoch(v View) *Command {
 		return nil
 	case j.Goal != Running:
 		return j.ask(cluster.Halt)
-	case j.Sweep != nil && j.Move == nil:
-		return j.ask(j.Sweep.Kind)
 	case j.Move != nil && (!l.current(v, j.Run) || !l.current(v, j.Move.Run)) && !l.reached(v, l.idleAt.Add(answerPatience)):
 		// A move goes on only between epochs, so epochs that outlast the interval must leave it a gap.
 		return nil

@@ -8,6 +8,7 @@
 package protocol
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"time"
@@ -137,6 +138,11 @@ type Export struct {
 
 // Switching reports whether the epoch in flight hands the job over to the move's run.
 func (j *Job) Switching() bool { return j.Barrier != nil && j.Barrier.Kind == cluster.Switch }
+
+// updating reports whether a move is under way that gives the job another program.
+func (j *Job) updating() bool {
+	return j.Move != nil && !bytes.Equal(j.Move.Run.Program.Spec, j.Run.Program.Spec)
+}
 
 // Recipients lists the nodes that are sent a shard's deltas, and that may keep it.
 func (j *Job) Recipients(id cluster.ShardID) []string {

@@ -75,6 +75,8 @@ type node struct {
 	// wiped is what the disk held when it was wiped, which the leader cannot know at once.
 	disk, wiped disk
 	dead        bool
+	// unreadable is set if no source can open here.
+	unreadable bool
 	// The node is frozen, or its disk is full or stalled, until these times.
 	frozen, full, stalled time.Duration
 

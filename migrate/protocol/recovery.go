@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,7 +11,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
-// steer starts, restarts and ends the job's tasks.
+// steer starts, restarts and ends the job's tasks. As the first step, it also puts a sweep ahead of every other epoch.
 func (l *Leader) steer(v View) *Command {
 	j := v.Job
 	if c := j.sweepAtRest(); c != nil {
@@ -43,9 +44,12 @@ func (l *Leader) steer(v View) *Command {
 		return rest(Paused, problem)
 	}
 	if cause := l.failure(v); cause != "" {
-		return l.recover(v, cause)
+		return cmp.Or(l.recover(v, cause), l.sweep(v))
 	}
-	return l.checkCopies(v)
+	if c := l.undoStalledUpdate(v); c != nil {
+		return c
+	}
+	return cmp.Or(l.checkCopies(v), l.sweep(v))
 }
 
 func rest(phase Phase, cause string) *Command {
@@ -126,6 +130,7 @@ func (l *Leader) recover(v View, cause string) *Command {
 		}
 		l.noteBreak(v, from, to)
 	}
+	l.shunFailedJoiners(v)
 	return l.start(v, cause)
 }
 
@@ -173,7 +178,10 @@ func (l *Leader) start(v View, cause string) *Command {
 		return c
 	}
 	plan, err := l.plan(v, snapshot, j.Run.Program, j.Run.Placement)
-	if err != nil {
+	if err != nil && v.counting() {
+		// The node that the plan lacks may be one that a new leader has yet to hear from.
+		return nil
+	} else if err != nil {
 		return j.waitFor(err.Error())
 	}
 	if cause == "" && j.Phase == Waiting && j.Attempt > 0 {
@@ -239,7 +247,7 @@ func (l *Leader) checkCopies(v View) *Command {
 	if c, stuck := l.missingCopies(v); stuck {
 		return c
 	}
-	if c, stuck := l.missingDomain(v); stuck || len(l.cluster.Full) == 0 {
+	if c, stuck := l.missingDomain(v); stuck || len(l.cluster.Full) == 0 || v.counting() {
 		return c
 	}
 	return l.checkDisks(v)

@@ -44,7 +44,9 @@ func TestSimulation(t *testing.T) {
 }
 
 func TestTheChecksCatchPlantedFaults(t *testing.T) {
-	for planted, want := range map[plant]string{loss: "lost a tuple", duplicate: "a duplicate", earlyAck: "not synced"} {
+	for planted, want := range map[plant]string{
+		loss: "lost a tuple", duplicate: "a duplicate", earlyAck: "not synced", keptTwice: "the store has a duplicate",
+	} {
 		var broken violation
 		for seed := uint64(1); seed <= 100 && broken == ""; seed++ {
 			broken = violated(func() { simulate(seed, planted, nil) })
@@ -77,6 +79,15 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 		pin = w.anyNode().Name
 	}
 	first := program("out", survive, pin)
+	if w.chance(0.25) {
+		first = onEach(first)
+	}
+	if w.chance(0.5) {
+		first = withStore(first)
+		for range 1 + w.IntN(8) {
+			w.after(w.upTo(stormTime), w.sweep)
+		}
+	}
 	// The stricter reliability asks for a third copy.
 	first.Goals = cluster.Goals{Policy: policy.Policies[seed%5], Reliability: []float64{0, 0, 1 - 1e-12}[seed%3]}
 	if w.chance(0.6) {
@@ -170,7 +181,9 @@ func (w *world) act(calm bool) {
 		w.term.Draining(v, n.Name)
 	case kind == 4:
 		old := v.Job.Run.Program
-		c, _, _ = w.term.Update(v, program(fmt.Sprint("out", w.index), old.Survive, old.Demands[source].Node), nil)
+		next := program(fmt.Sprint("out", w.index), old.Survive, old.Demands[source].Node)
+		next.Demands[source].Each, next.Demands = old.Demands[source].Each, append(next.Demands, old.Demands[store:]...)
+		c, _, _ = w.term.Update(v, next, nil)
 	case kind == 5:
 		c, _ = w.term.Export(v, "somewhere")
 	case kind == 6:
@@ -229,7 +242,8 @@ func (w *world) settle(calm bool) {
 		return j.Phase == protocol.Finished || j.Phase.AtRest() && j.Goal == j.Phase && w.lost()
 	}), "no progress: the job is %s after %q", w.job().Phase, w.lastCommands())
 	if w.job().Phase == protocol.Finished {
-		compareOutput(1<<(splits*perSplit)-1, w.published)
+		compareOutput((1<<(splits*perSplit)-1)&^w.kept&^w.purged, w.published)
+		require(w.await(10*time.Second, func() bool { return w.job().Sweep == nil }), "a sweep never ends")
 		require(w.await(75*time.Second, w.rebuilt), "the copies are not rebuilt: %v", w.job().Held)
 	}
 	require(slices.ContainsFunc(make([]int, 5), func(int) bool {

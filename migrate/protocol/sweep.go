@@ -22,17 +22,35 @@ const (
 
 // Sweep returns the command that asks for a replay or a purge, or nil if that one is under way or no reject is kept.
 func (v View) Sweep(kind cluster.BarrierKind) (*Command, error) {
-	switch j := v.Job; {
-	case j.Rejected == 0 || j.Sweep != nil && j.Sweep.Kind == kind:
+	j := v.Job
+	// A savepoint's rejects are not counted, and are on no copy, until the first commit.
+	restoring := j.Restore != nil && j.Restore.Vertices[j.RejectsShard().State] != ""
+	switch {
+	case j.Rejected == 0 && !restoring || j.Sweep != nil && j.Sweep.Kind == kind:
 		return nil, nil
-	case j.Sweep != nil && j.Phase == Running:
+	case j.Sweep != nil && (j.Phase == Running || kind == cluster.Replay):
 		return nil, ErrBusy
+	case kind == cluster.Replay && restoring && (j.Phase == Pending || j.Phase == Running):
+		return nil, ErrBusy
+	case kind == cluster.Replay && restoring:
+		return nil, fmt.Errorf("%s is %s, and must commit once before the rejects of its savepoint can be replayed", j.Name, j.Phase)
 	case kind == cluster.Replay && j.Phase == Finished:
 		return nil, fmt.Errorf("%s has finished, so its results are final; to use its rejects, save them with "+
 			"`thalweg rejects --json` as the input of another job", j.Name)
 	default:
 		return j.Stamp(Command{Sweep: &Sweep{ID: j.Version, Kind: kind}}, v.Now), nil
 	}
+}
+
+// sweep asks for a sweep's epoch. It goes ahead of a move's epochs, which would let new input overtake a replay,
+// but waits for the program of an update.
+func (l *Leader) sweep(v View) *Command {
+	j := v.Job
+	if j.Sweep == nil || j.Barrier != nil || j.Closing != "" || j.Goal != Running || j.updating() ||
+		!l.all(v, j.Run, func(r RunReport) bool { return r.Running }) {
+		return nil
+	}
+	return j.ask(j.Sweep.Kind)
 }
 
 // sweepAtRest purges a job that has no tasks to do it. A savepoint may be reading the rejects, and goes first.

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -53,5 +54,31 @@ func TestAPurgeAtRestWaitsForASavepoint(t *testing.T) {
 	j, _ = after(t, j, Command{Report: &Outcome{ID: 3}}, Command{Discard: true})
 	if j.Rejected != 0 || j.Sweep != nil || j.RejectsShard().State == 1 {
 		t.Errorf("after the purge: %+v", j)
+	}
+}
+
+func TestTheRejectsOfASavepointCanBePurgedBeforeTheFirstCommit(t *testing.T) {
+	j := keeper()
+	j.Rejected, j.Restore = 0, &Restore{Vertices: map[cluster.StateID]string{1: "_rejects"}}
+	if _, err := (View{Job: j}).Sweep(cluster.Replay); !errors.Is(err, ErrBusy) {
+		t.Errorf("a replay of rejects that no copy has yet: %v", err)
+	}
+	j, _ = after(t, j, *rest(Paused, "the store of rejects is full"))
+	if c, err := (View{Job: j}).Sweep(cluster.Replay); c != nil || err == nil || errors.Is(err, ErrBusy) {
+		t.Errorf("the same at rest: %v, %v", c, err)
+	}
+	c, err := View{Job: j}.Sweep(cluster.Purge)
+	if c == nil {
+		t.Fatalf("there is nothing to purge: %v", err)
+	}
+	if j, _ = after(t, j, *c, Command{Discard: true}); j.Restore.Vertices[j.RejectsShard().State] != "" {
+		t.Error("the store would be restored all the same")
+	}
+}
+
+func TestAReplayDoesNotCallOffAPurgeThatWaitsForASavepoint(t *testing.T) {
+	j, _ := after(t, keeper(), *rest(Stopped, ""), Command{Export: &Export{}}, Command{Sweep: &Sweep{Kind: cluster.Purge}})
+	if _, err := (View{Job: j}).Sweep(cluster.Replay); !errors.Is(err, ErrBusy) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -41,7 +41,9 @@ type barrier struct {
 
 // message is a tuple, unless it has a barrier.
 type message struct {
-	tuple   byte
+	tuple byte
+	// refused is set on a reject, which the sink passes on to the store.
+	refused bool
 	barrier barrier
 }
 
@@ -64,6 +66,7 @@ type run struct {
 	tasks   []*task
 	links   []link
 	broken  string
+	problem string
 	barrier barrier
 	// committed is the last commit that the run was told of.
 	committed cluster.Point
@@ -87,6 +90,8 @@ type task struct {
 	published            uint64
 	// sealed is the sink's last cut: its output up to there may be published once that commits.
 	sealed chunk
+	// refused is what the store has been sent since its last cut.
+	refused []byte
 }
 
 func (p *part) run(generation uint32) *run {
@@ -148,7 +153,7 @@ func (p *part) startRun(plan protocol.Run) *run {
 			for i := 0; vertex > source && i < len(plan.Placement[vertex-1].Tasks); i++ {
 				t.inputs = append(t.inputs, w.channel(channelID{plan.Generation, vertex, i, index}))
 			}
-			for i := 0; vertex < sink && i < len(plan.Placement[vertex+1].Tasks); i++ {
+			for i := 0; vertex+1 < len(plan.Placement) && i < len(plan.Placement[vertex+1].Tasks); i++ {
 				t.outputs = append(t.outputs, w.channel(channelID{plan.Generation, vertex + 1, index, i}))
 			}
 			r.tasks = append(r.tasks, t)
@@ -180,7 +185,7 @@ func (r *run) step() {
 
 func (r *run) report() protocol.RunReport {
 	report := protocol.RunReport{
-		Generation: r.Generation, Broken: r.broken, Running: true, Ended: true,
+		Generation: r.Generation, Broken: r.broken, Problem: r.problem, Running: true, Ended: true,
 		Linked: !slices.ContainsFunc(r.links, func(k link) bool { return !k.open }),
 		Cut:    r.tasks[0].cut.point, Published: r.tasks[0].published,
 	}
@@ -188,6 +193,9 @@ func (r *run) report() protocol.RunReport {
 		report.Running, report.Ended = report.Running && t.opened, report.Ended && t.cut.ended
 		if report.Published = min(report.Published, t.published); report.Cut.After(t.cut.point) {
 			report.Cut = t.cut.point
+		}
+		if t.vertex == store {
+			report.Rejected = int64(t.sealed.value.count)
 		}
 	}
 	return report
@@ -209,6 +217,10 @@ func (t *task) open() bool {
 		}
 		p.replica(id).lent = true
 		t.shards = append(t.shards, p.replica(id))
+	}
+	if t.vertex == source && p.node.unreadable {
+		t.problem, t.over, p.progress = "permission denied", true, true
+		return false
 	}
 	if t.vertex == sink {
 		t.sealed = t.shards[0].cut
@@ -252,7 +264,7 @@ func (t *task) work() {
 			continue
 		}
 		for ; len(*in) > 0 && (*in)[0].barrier == (barrier{}); *in = (*in)[1:] {
-			t.process((*in)[0].tuple)
+			t.process((*in)[0])
 		}
 		if len(*in) > 0 {
 			next := (*in)[0].barrier
@@ -260,7 +272,7 @@ func (t *task) work() {
 			t.ask(next)
 		}
 	}
-	if aligned == len(t.inputs) {
+	if aligned == len(t.inputs) && (b.kind != cluster.Replay || t.vertex != counter || t.replay(b)) {
 		for _, in := range t.inputs {
 			*in = (*in)[1:]
 		}
@@ -282,7 +294,7 @@ func (t *task) read() {
 		available = perSplit
 	}
 	for i, r := range t.shards {
-		if !t.halted && r.value.count < available {
+		if !t.halted && r.value.count < available && t.canRead(i) {
 			tuple := byte(int(t.ids[i].Index)*perSplit + r.value.count)
 			r.value.count++
 			out := t.outputs[t.Placement[counter].Owners[tuple%keys]]
@@ -291,26 +303,43 @@ func (t *task) read() {
 	}
 }
 
-func (t *task) process(tuple byte) {
-	planted := t.part.node.w.plant
-	if t.vertex == sink {
-		out := string(rune(tuple))
-		if planted == duplicate && tuple == plantedTuple {
+func (t *task) process(m message) {
+	switch {
+	case t.vertex == store:
+		t.refused = append(t.refused, m.tuple)
+	case t.vertex == counter:
+		t.count(m.tuple, false)
+	case m.refused:
+		*t.outputs[0] = append(*t.outputs[0], m)
+	default:
+		out := string(rune(m.tuple))
+		if t.part.node.w.plant == duplicate && m.tuple == plantedTuple {
 			out += out
 		}
 		t.shards[0].value.count += len(out)
 		t.shards[0].value.pending += out
+	}
+}
+
+func (t *task) shardOf(tuple byte) int {
+	return slices.IndexFunc(t.ids, func(id cluster.ShardID) bool { return id.Index == uint16(tuple%keys) })
+}
+
+func (t *task) count(tuple byte, replayed bool) {
+	if t.part.node.w.plant == loss && tuple == plantedTuple {
 		return
 	}
-	if planted == loss && tuple == plantedTuple {
-		return
+	refused := t.refuses(tuple, replayed)
+	if v := &t.shards[t.shardOf(tuple)].value; !refused {
+		v.count, v.seen = v.count+1, v.seen|1<<tuple
 	}
-	v := &t.shards[slices.IndexFunc(t.ids, func(id cluster.ShardID) bool { return id.Index == uint16(tuple%keys) })].value
-	v.count, v.seen = v.count+1, v.seen|1<<tuple
-	*t.outputs[0] = append(*t.outputs[0], message{tuple: tuple})
+	*t.outputs[0] = append(*t.outputs[0], message{tuple: tuple, refused: refused})
 }
 
 func (t *task) pass(b barrier) {
+	if t.vertex == store {
+		t.settle(b.kind)
+	}
 	for _, out := range t.outputs {
 		*out = append(*out, message{barrier: b})
 	}

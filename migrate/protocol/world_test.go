@@ -77,6 +77,9 @@ func newWorld(seed uint64, domains ...string) *world {
 	}
 	for i, domain := range domains {
 		n := &node{w: w, at: i, Node: cluster.Node{Name: string(rune('a' + i)), Domain: domain, Cores: 1}, disk: disk{}}
+		if i == 0 || i == len(domains)-1 {
+			n.Labels = webLabels
+		}
 		n.start()
 		w.nodes = append(w.nodes, n)
 	}
@@ -275,7 +278,7 @@ func describe(c protocol.Command) string {
 	case c.Rest != nil:
 		return fmt.Sprint("rest ", c.Rest.Phase, " ", c.Rest.Cause)
 	case c.Ask != nil:
-		return []string{"barrier", "halt", "switch"}[c.Ask.Kind]
+		return []string{"barrier", "halt", "switch", "replay", "purge"}[c.Ask.Kind]
 	case c.Commit != nil:
 		return "commit"
 	case c.Copy != nil:
@@ -296,6 +299,10 @@ func describe(c protocol.Command) string {
 		return "export"
 	case c.Report != nil:
 		return "exported " + c.Report.Error
+	case c.Sweep != nil:
+		return "sweep"
+	case c.Discard:
+		return "discard"
 	case c.Drain != nil:
 		return fmt.Sprint("drain ", *c.Drain)
 	}

@@ -14,6 +14,9 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // KeyPrefix starts every key. The digit is the version of the format.
@@ -38,9 +41,11 @@ func GenerateKey() Key {
 	return key
 }
 
-// ParseKey reads the form that String gives, ignoring white space around it and a byte order mark.
+// ParseKey reads the form that String gives, ignoring white space around it. After a byte order mark it may be
+// UTF-16, which is how PowerShell saves a command's output.
 func ParseKey(text string) (Key, error) {
-	encoded, ok := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), KeyPrefix)
+	text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), text) // what cannot be decoded is no key
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(text), KeyPrefix)
 	if !ok {
 		return Key{}, errors.New("not a cluster key: a key starts with " + KeyPrefix + "; make one with `thalweg keygen`")
 	}

@@ -31,6 +31,10 @@ func TestKeyFileSurvivesEditors(t *testing.T) {
 	if got, err := ReadKeyFile(writeFile(t, "\ufeff "+key.String()+"\r\n")); err != nil || got != key {
 		t.Fatalf("read another key: %v", err)
 	}
+	wide := "\xff\xfe" + strings.Join(strings.Split(key.String()+"\r\n", ""), "\x00") + "\x00"
+	if got, err := ReadKeyFile(writeFile(t, wide)); err != nil || got != key {
+		t.Fatalf("read another key from UTF-16: %v", err)
+	}
 	for _, bad := range []string{"", "secret", key.String()[:30], key.String() + "AAAA", "thk2_" + key.String()[5:]} {
 		if _, err := ParseKey(bad); err == nil {
 			t.Errorf("accepted %q", bad)

@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"net"
+	"slices"
 )
 
 const (
@@ -21,25 +22,25 @@ func (m *Mesh) Packets() <-chan Packet { return m.packets }
 
 // SendPacket seals a datagram with the key in use, and sends it to the mesh port at addr.
 //
-// On the wire it follows the protocol version, the sender's domain and a zero byte. Only a Shape needs the domain,
-// so without one it is left out.
+// On the wire it follows the protocol version, the sender's domain and a zero byte, which the seal covers.
+// Only a Shape needs the domain, so without one it is left out.
 func (m *Mesh) SendPacket(addr string, payload []byte) error {
 	to, err := net.ResolveUDPAddr("udp", addr)
 	if err != nil {
 		return err
 	}
-	datagram := []byte{byte(m.self.version)}
+	header := []byte{byte(m.self.version)}
 	if m.shaper != nil {
-		datagram = append(datagram, m.self.domain...)
+		header = append(header, m.self.domain...)
 	}
-	_, err = m.udp.WriteToUDP(m.ring.accepted()[0].packets.Seal(append(datagram, 0), nil, payload, nil), to)
+	_, err = m.udp.WriteToUDP(m.ring.accepted()[0].packets.Seal(slices.Concat(header, []byte{0}), nil, payload, header), to)
 	return err
 }
 
 // unseal returns nil unless an accepted key sealed the packet.
-func (r *Ring) unseal(sealed []byte) []byte {
+func (r *Ring) unseal(header, sealed []byte) []byte {
 	for _, key := range r.accepted() {
-		if payload, err := key.packets.Open(nil, nil, sealed, nil); err == nil {
+		if payload, err := key.packets.Open(nil, nil, sealed, header); err == nil {
 			return payload
 		}
 	}
@@ -58,7 +59,7 @@ func (m *Mesh) receivePackets() {
 			continue
 		}
 		domain, sealed, _ := bytes.Cut(buffer[1:n], []byte{0})
-		payload := m.ring.unseal(sealed)
+		payload := m.ring.unseal(buffer[:1+len(domain)], sealed)
 		if len(payload) == 0 {
 			continue
 		}

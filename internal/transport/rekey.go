@@ -131,6 +131,10 @@ func (m *Mesh) demandProof(addr string, conns []*Conn) {
 		sessions[i] = conn.session
 	}
 	proof, vouched, err := m.exchangeKeys(ctx, addr, sessions)
+	// The address is the peer's own word. If it leads back here, this node has found only its own end of each.
+	if err == nil && proof.ToSelf() {
+		vouched, err = nil, fmt.Errorf("it gave this agent's address, %s, as its own", addr)
+	}
 	for _, conn := range conns {
 		if slices.Contains(vouched, conn.session) {
 			conn.keyID.Store(proof.keyID.Load())

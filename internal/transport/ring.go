@@ -75,7 +75,8 @@ type KeyState struct {
 }
 
 // OpenRing returns the ring that is kept at a path, if it knows the given key, removed or not. A key that it does not
-// know was put there on purpose, for a node that missed a rotation, and starts a ring of its own.
+// know was put there on purpose, for a node that missed a rotation, and starts a ring of its own, in which
+// what was removed stays so.
 func OpenRing(path string, key Key) (*Ring, error) {
 	r := &Ring{path: path, changed: func() {}}
 	alone, _ := stateOf([]ringEntry{{ID: key.ID(), Key: key.String()}}) // the entry is sound
@@ -95,9 +96,11 @@ func OpenRing(path string, key Key) (*Ring, error) {
 	if err != nil || unsound != nil {
 		return nil, fmt.Errorf("%s is damaged; delete it, and start the agent with the key in use as --key-file", path)
 	}
-	if find(state.entries, key.ID()) >= 0 {
-		r.state.Store(state)
+	if find(state.entries, key.ID()) < 0 {
+		removed := slices.DeleteFunc(state.entries, func(e ringEntry) bool { return e.Key != "" })
+		state, _ = stateOf(append(removed, alone.entries...)) // these are sound too
 	}
+	r.state.Store(state)
 	return r, nil
 }
 

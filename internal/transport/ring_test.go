@@ -133,3 +133,52 @@ func TestTheAPIPresentsTheKeyOfTheCallersToken(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeDoesNotVouchToItselfForAPeerThatGivesItsAddress(t *testing.T) {
+	a, next := node(t, "a", "", nil), GenerateKey()
+	left := must(Listen(Config{Name: "left", Bind: "127.0.0.1:0", Advertise: a.Addr(), Key: testKey}))
+	defer left.Close()
+	fromLeft := must(left.Dial(t.Context(), a.Addr(), Data))
+	toLeft := must(a.Listener(Data).Accept()).(*Conn)
+	check(t, a.ring.Add(next), a.ring.Use(next.ID()), a.ring.Remove(testKey.ID()))
+	for deadline := time.Now().Add(time.Minute); a.sessions()[toLeft.session] > 0; time.Sleep(time.Millisecond) {
+		if !a.revoked(toLeft) || time.Now().After(deadline) {
+			t.Fatal("the connection has outlasted its key")
+		}
+	}
+	if _, err := fromLeft.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("its other end: %v", err)
+	}
+}
+
+func TestARemovedKeyStaysRemovedUnderAKeyFileThatTheRingDoesNotKnow(t *testing.T) {
+	path, second, third := filepath.Join(t.TempDir(), "keys.json"), GenerateKey(), GenerateKey()
+	ring, stale := must(OpenRing(path, testKey)), must(OpenRing("", testKey))
+	check(t, ring.Add(second), ring.Use(second.ID()), ring.Remove(testKey.ID()), stale.Add(third))
+
+	ring = must(OpenRing(path, third))
+	if ring.InUse() != third || len(ring.accepted()) != 1 || ring.Add(testKey) == nil {
+		t.Errorf("after the restart: %v", ring.States())
+	}
+	check(t, ring.merge(stale.state.Load().entries))
+	if _, err := ring.Verify(testKey.Token(Admin, 0)); !errors.Is(err, ErrTokenRevoked) {
+		t.Errorf("the removed key's token, after meeting a peer that missed the removal: %v", err)
+	}
+}
+
+func TestAPacketsHeaderCannotBeChanged(t *testing.T) {
+	a, tap := node(t, "a", "", nil), must(net.ListenPacket("udp", "127.0.0.1:0"))
+	defer tap.Close()
+	newer := must(Listen(Config{Name: "b", Bind: "127.0.0.1:0", Key: testKey, Protocol: ProtocolVersion + 1}))
+	defer newer.Close()
+	check(t, newer.SendPacket(tap.LocalAddr().String(), []byte("newer")))
+	datagram := make([]byte, maxPacket)
+	n, _, err := tap.ReadFrom(datagram)
+	check(t, err)
+	datagram[0] = ProtocolVersion
+	must(tap.WriteTo(datagram[:n], must(net.ResolveUDPAddr("udp", a.Addr()))))
+	check(t, a.SendPacket(a.Addr(), []byte("own")))
+	if got := <-a.Packets(); string(got.Payload) != "own" {
+		t.Errorf("a took the packet %q", got.Payload)
+	}
+}

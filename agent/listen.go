@@ -7,8 +7,13 @@ import (
 	"net"
 	"strconv"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/thalweg-io/thalweg/internal/transport"
 )
+
+// maxAPIConnections keeps slow clients from using up the agent's descriptors. More wait in the kernel's backlog.
+const maxAPIConnections = 4096
 
 // listenAPI opens the API's port, which speaks plain HTTP only on loopback, and returns the URL to reach it at.
 func listenAPI(c Config, meshAddr string, keys *transport.Ring) (_ net.Listener, url string, err error) {
@@ -17,6 +22,7 @@ func listenAPI(c Config, meshAddr string, keys *transport.Ring) (_ net.Listener,
 		return nil, "", fmt.Errorf("the API's port (--api %s): %w", c.API, err)
 	}
 	bound := listener.Addr().(*net.TCPAddr)
+	listener = netutil.LimitListener(listener, maxAPIConnections)
 	if bound.IP.IsLoopback() && c.TLSCert == "" && c.TLSKey == "" {
 		return listener, "http://" + bound.String(), nil
 	}

@@ -74,7 +74,7 @@ func TestTheCriticalVertexIsNotTheHeaviest(t *testing.T) {
 		t.Fatalf("the tasks are on %v, and only 25 should have moved", at)
 	}
 	near(t, "the gain", (m.evaluate(m.kept).latency-m.evaluate(at).latency)*1000, 5, 0.01)
-	if best := (assignment{1, 1, 1, 0, 0, 1}); m.criticalVertex(assignment{1, 1, 1, 1, 1, 1}, planEffort) || !m.criticalVertex(best, planEffort, false) {
+	if best := (assignment{1, 1, 1, 0, 0, 1}); m.criticalVertex(assignment{1, 1, 1, 1, 1, 1}, planEffort, false) || !m.criticalVertex(best, planEffort, false) {
 		t.Error("a move must be made if, and only if, it shortens the path")
 	}
 }

@@ -134,6 +134,8 @@ func (t *task) replayRecords(rejects []keptReject) {
 			b.Reset()
 		}
 	}
+	// Emitting has ended the source's idleness, and only a turn of its own can begin that again.
+	t.loop.source.wake()
 }
 
 func (t *task) replayRows(rejects []keptReject) {

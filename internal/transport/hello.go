@@ -21,7 +21,7 @@ const ProtocolVersion = 1
 
 // The reasons for which a peer is refused.
 var (
-	ErrWrongKey = errors.New("the peer accepts none of this agent's keys; give every agent the same --key-file, " +
+	ErrWrongKey = errors.New("the peer accepts no cluster key of this agent's; give every agent the same --key-file, " +
 		"which for one that was down during a rotation must be the key now in use")
 	ErrWrongVersion = errors.New("the peer speaks another version of the mesh protocol")
 )

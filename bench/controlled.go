@@ -31,8 +31,7 @@ func prepareJet(ctx context.Context, cache string) (launcher, error) {
 		"--add-exports=java.base/jdk.internal.ref=ALL-UNNAMED", "--add-opens=java.management/sun.management=ALL-UNNAMED",
 		"--add-opens=jdk.management/com.sun.management.internal=ALL-UNNAMED")
 	return func(ctx context.Context, dir string, shape shape) (runner, error) {
-		// A snapshot and its backup are on the heap too, and so is the one before.
-		heap := []string{"-Xms6g", "-Xmx6g"}
+		heap := []string{"-Xms3g", "-Xmx3g"}
 		return launchControlled(ctx, dir, shape.workers, kit, slices.Concat(options, heap, shape.tuning.jvm), "bench.Member")
 	}, err
 }

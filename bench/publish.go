@@ -39,7 +39,8 @@ func (r *results) publish(root string) error {
 // headline shows the chosen figures, and every one in which a peer is ahead.
 func (r *results) headline() string {
 	shown := slices.DeleteFunc(append([]finding{r.geometricMean()}, r.findings(rows)...), func(f finding) bool {
-		return f.times == 0 || f.times >= 1 && !f.headline
+		lost := f.times > 0 && f.times < 1 || len(f.outcomes) > 1 && f.outcomes[onThalweg].Failure != ""
+		return !lost && (f.times == 0 || !f.headline)
 	})
 	if len(shown) == 0 {
 		return ""

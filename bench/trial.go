@@ -48,6 +48,9 @@ func (t *trial) startIn(ctx context.Context, parent string, shape shape) (runner
 	if err != nil {
 		return nil, err
 	}
+	if t.quick {
+		shape.tuning.jvm = nil // touching the heaps would take longer than the jobs
+	}
 	t.logf("starting %d workers", shape.workers)
 	return t.launcher(ctx, dir, shape)
 }

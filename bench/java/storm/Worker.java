@@ -13,7 +13,7 @@ import org.apache.storm.shade.org.apache.zookeeper.server.NIOServerCnxnFactory;
 import org.apache.storm.shade.org.apache.zookeeper.server.ZooKeeperServer;
 
 /**
- * All of Storm in one JVM, with one worker. That is the mode that its tuning guide calls fastest, since no tuple is
+ * All of Storm in one JVM, with one worker. Its tuning guide suggests a single worker for speed, since no tuple is
  * serialized. It also keeps to loopback, whereas separate daemons and workers listen on every interface.
  */
 public final class Worker extends Control {

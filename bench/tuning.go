@@ -7,8 +7,10 @@ type tuning struct {
 }
 
 var (
-	forThroughput  = tuning{jvm: []string{"-XX:+UseParallelGC", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"}}
+	forThroughput = tuning{jvm: []string{"-XX:+UseParallelGC", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages"}}
+	// Jet keeps two snapshots and their backups on the heap, beside the state.
 	forTailLatency = tuning{jvm: []string{
+		"-Xms5g", "-Xmx5g",
 		"-XX:+UseG1GC", "-XX:MaxGCPauseMillis=5", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages",
 	}}
 	forRecovery = tuning{config: quickRestores + `

@@ -74,13 +74,13 @@ func TestAFieldThatNoTupleHasIsPointedOut(t *testing.T) {
 		"last: {type: filter, inputs: [a], where: amuont > 1}":                                `last: no tuple has had the field "amuont"`,
 		"last: {type: map, inputs: [a], keep: [k, Amount]}":                                   `"Amount"`,
 		"last: {type: aggregate, inputs: [a], values: {s: sum(amuont)}}":                      `"amuont"`,
-		"j: {type: join, inputs: [a, b], key: k}\n  last: {type: map, inputs: j, keep: nmae}": `"nmae"`,
+		"j: {type: join, inputs: [a, b], key: k}\n  last: {type: map, inputs: j, keep: naem}": `"naem"`,
 		"last: {type: join, inputs: [a, b], key: [k]}":                                        "no tuple found a partner",
 		"last: {type: map, inputs: [a], keep: [amount, blank]}":                               "",
 		"last: {type: map, inputs: [a, b], keep: [amount, name]}":                             "",
 	} {
 		files := []string{"a.json", rows}
-		if strings.Contains(operators, "nmae") {
+		if strings.Contains(operators, "naem") {
 			files = append(files, "b.csv fields: {k: int}", "k,name\n1,x\n")
 		} else if strings.Contains(operators, "a, b") {
 			files = append(files, "b.json", `{"k":"1","name":"x"}`)

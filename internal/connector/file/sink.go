@@ -28,14 +28,14 @@ type Sink struct {
 	Shared    bool   `key:"shared" doc:"Says that every host sees the same file at this path."`
 }
 
-func (c *Sink) appends() bool { return c.Delivery == "at-least-once" }
+func (c *Sink) appends() bool { return c.Delivery == connector.AtLeastOnce }
 
 // Bind implements connector.SinkConfig.
 func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, error) {
+	if err := connector.CheckDelivery(c.Delivery); err != nil {
+		return nil, err
+	}
 	switch {
-	case c.Delivery != "" && c.Delivery != "exactly-once" && !c.appends():
-		return nil, &job.KeyError{Key: "delivery", Cause: fmt.Sprintf("there is no delivery %q", c.Delivery),
-			Fix: "write exactly-once or at-least-once"}
 	case c.appends() && c.Format == "msgpack":
 		return nil, &job.KeyError{Key: "delivery", Cause: "a crash could tear a msgpack record, and hide all that follow",
 			Fix: "write exactly-once"}

@@ -52,7 +52,7 @@ func (v *View) read(run Subject, since time.Time, markers, rates time.Duration) 
 		for i, hop := range r.Hops[name] {
 			vertex.Inputs[i].Hop = hop.Value()
 		}
-		if vertex.Output = r.Outputs[name].Value(); !r.counted[name] || vertex.Offered < 0 {
+		if vertex.Output = r.Outputs[name].Value(); !r.counted[name] || vertex.Stale || vertex.Offered < 0 {
 			vertex.Offered = 0
 		}
 		r.Vertices[name] = vertex
@@ -123,10 +123,10 @@ func (r *Reading) addRates(node string, tallies []tally, demands []cluster.Deman
 	perSecond := func(count int64) float64 { return float64(count) / period.Seconds() }
 	share := func(d time.Duration) float64 { return float64(d) / float64(period) }
 	waits := map[*cluster.TaskSample]cluster.Mean{}
-	for i, tally := range tallies {
+	sources := map[*cluster.TaskSample]cluster.TaskTally{}
+	for _, tally := range tallies {
 		for _, task := range tally.Tasks {
-			name := demands[task.Vertex].Name
-			vertex := r.Vertices[name]
+			vertex := r.Vertices[demands[task.Vertex].Name]
 			s := &vertex.Tasks[task.Index]
 			task.QueueWait.Add(waits[s])
 			waits[s] = task.QueueWait
@@ -143,10 +143,26 @@ func (r *Reading) addRates(node string, tallies []tally, demands []cluster.Deman
 				vertex.Inputs[i].Tuples += perSecond(input.Tuples)
 				vertex.Inputs[i].Bytes += perSecond(input.Bytes)
 			}
-			if vertex.Offered += perSecond(task.Arrived); i == len(tallies)-1 {
-				vertex.Backlog += task.Backlog
+			if len(demands[task.Vertex].Inputs) == 0 {
+				task.Arrived, task.Watched = task.Arrived+sources[s].Arrived, task.Watched+sources[s].Watched
+				sources[s] = task
 			}
-			r.Vertices[name], r.counted[name] = vertex, r.counted[name] || task.Counted
 		}
 	}
+	for _, task := range sources {
+		r.addSource(demands[task.Vertex].Name, task, period)
+	}
+}
+
+// addSource takes a source task's newest tally, with Arrived and Watched added up over a period.
+func (r *Reading) addSource(name string, task cluster.TaskTally, period time.Duration) {
+	vertex := r.Vertices[name]
+	if task.Watched >= period/4 {
+		period = task.Watched
+	} else if task.Backlog > 0 {
+		vertex.Stale = true
+	}
+	vertex.Offered += float64(task.Arrived) / period.Seconds()
+	vertex.Backlog += task.Backlog
+	r.Vertices[name], r.counted[name] = vertex, r.counted[name] || task.Counted
 }

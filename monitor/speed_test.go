@@ -45,12 +45,20 @@ func TestAStarvedNodeIsSlowAndItsTuplesCostNoMore(t *testing.T) {
 func TestAWindowHasTheNewestRateAndNothingFromBeforeItsStart(t *testing.T) {
 	var view View
 	hearSource(&view, 20, cluster.Moment{}, cluster.TaskTally{Out: 25, Arrived: 25})
-	run := hearSource(&view, 2, cluster.Moment{}, cluster.TaskTally{Out: 50, Arrived: 200, Backlog: 300, Counted: true})
+	run := hearSource(&view, 2, cluster.Moment{}, cluster.TaskTally{Out: 50, Arrived: 200, Backlog: 300, Counted: true, Watched: quickTick})
 	if in := view.Recent(run, time.Time{}, 2*quickTick).Vertices["in"]; in.Offered != 800 || in.Backlog != 300 || in.Tasks[0].Out != 200 {
 		t.Errorf("the source reads as %+v", in)
 	}
 	if sample := view.Recent(run, time.Now(), keptTime); len(sample.Vertices) > 0 {
 		t.Errorf("a window that has only just begun has %+v", sample)
+	}
+	hearSource(&view, 4, cluster.Moment{}, cluster.TaskTally{Backlog: 300, Counted: true})
+	if in := view.Recent(run, time.Time{}, 2*quickTick).Vertices["in"]; !in.Stale {
+		t.Errorf("a source that is stuck in a read reads as %+v", in)
+	}
+	hearSource(&view, 1, cluster.Moment{}, cluster.TaskTally{Arrived: 1000, Backlog: 1300, Counted: true, Watched: 5 * quickTick})
+	if in := view.Recent(run, time.Time{}, 2*quickTick).Vertices["in"]; in.Offered != 800 {
+		t.Errorf("after a long read the source is offered %v", in.Offered)
 	}
 	hearSource(&view, 2, cluster.Moment{}, cluster.TaskTally{Out: 50, Arrived: 50})
 	if in := view.Recent(run, time.Time{}, 2*quickTick).Vertices["in"]; in.Offered != 0 {

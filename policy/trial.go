@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -79,8 +80,8 @@ func gain(was, is Standing) string {
 	add(was.P99 == 0 && is.P99 > 0, "p99 %v", Brief(is.P99))
 	add(differ(was.Throughput, is.Throughput, 0.02) || was.Behind, "%.0f to %.0f tuples/s", was.Throughput, is.Throughput)
 	add(max(was.Strain, is.Strain) > Fill/2, "peak load %.0f%% to %.0f%%", was.Strain*100, is.Strain*100)
-	add(differ(was.CrossDomainBytes, is.CrossDomainBytes, leastRelief), "%.3g to %.3g MB/s between domains",
-		was.CrossDomainBytes/1e6, is.CrossDomainBytes/1e6)
+	add(math.Abs(was.CrossDomainBytes-is.CrossDomainBytes) > max(leastRelief*was.CrossDomainBytes, leastTraffic),
+		"%.2f to %.2f MB/s between domains", was.CrossDomainBytes/1e6, is.CrossDomainBytes/1e6)
 	add(was.Tasks != is.Tasks, "%d to %d tasks", was.Tasks, is.Tasks)
 	add(was.Nodes != is.Nodes || parts == nil, "%d to %d nodes", was.Nodes, is.Nodes)
 	return strings.Join(parts, ", ")

@@ -49,8 +49,10 @@ type TaskTally struct {
 	// They mean something only if Counted is set: once the source has shown that it can count a backlog.
 	Arrived, Backlog int64
 	Counted          bool
-	StateBytes       int64
-	QueueWait        Mean
+	// Watched is the time that Arrived covers. It ends with the last read, which a blocked source did long ago.
+	Watched    time.Duration
+	StateBytes int64
+	QueueWait  Mean
 	// Output is how long a sink took to make its input visible.
 	Output Mean
 	Inputs []EdgeTally

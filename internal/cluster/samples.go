@@ -67,6 +67,8 @@ type VertexSample struct {
 	// Both are 0 if the source cannot tell.
 	Offered float64
 	Backlog int64
+	// Stale is set for a source with a backlog that was blocked in one read throughout, and so could count nothing.
+	Stale bool
 	// Output is the mean time that a sink takes to make its input visible.
 	Output time.Duration
 }

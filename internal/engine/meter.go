@@ -103,10 +103,11 @@ func (l *loop) awaitCore() {
 
 // noteBacklog follows each read of a source. What waited before the first did not arrive during this run.
 func (t *task) noteBacklog(backlog int64) {
-	m := &t.meter
-	if !m.read {
-		m.read, m.inherited = true, t.out.Load()+backlog
+	m, now := &t.meter, uptime()
+	if m.firstRead == 0 {
+		m.firstRead, m.inherited = now, t.out.Load()+backlog
 	}
+	m.watched.Store(int64(now - m.firstRead))
 	if m.backlog.Swap(backlog) == 0 && backlog > 0 {
 		m.counts.Store(true)
 	}
@@ -124,10 +125,10 @@ type taskMeter struct {
 	rowBytes atomic.Int64
 
 	// These are a source's: see noteBacklog.
-	arrived, backlog atomic.Int64
-	counts           atomic.Bool
-	inherited        int64
-	read             bool
+	arrived, backlog, watched atomic.Int64
+	counts                    atomic.Bool
+	inherited                 int64
+	firstRead                 time.Duration
 
 	// marker waits for the task's next input, and unseen are those in a sink's output that is not visible yet.
 	marker *marker
@@ -220,14 +221,14 @@ func (t *task) sample() cluster.TaskTally {
 	last := m.sampled
 	m.sampled = cluster.TaskTally{
 		In: t.in.Load(), Out: t.out.Load(), Busy: m.busy.total(), Blocked: shared.blocked.total(), Idle: shared.idle.total(),
-		Computing: m.busy.computing.total(), Arrived: m.arrived.Load(),
+		Computing: m.busy.computing.total(), Arrived: m.arrived.Load(), Watched: time.Duration(m.watched.Load()),
 	}
 	tally := cluster.TaskTally{
 		Vertex: m.vertex, Index: t.index, In: m.sampled.In - last.In, Out: m.sampled.Out - last.Out,
 		Busy: max(0, m.sampled.Busy-last.Busy), Blocked: max(0, m.sampled.Blocked-last.Blocked),
 		Idle: max(0, m.sampled.Idle-last.Idle), StateBytes: m.stateBytes.Load(), QueueWait: m.queueWait, Output: m.output,
 		Computing: max(0, m.sampled.Computing-last.Computing), Arrived: m.sampled.Arrived - last.Arrived, Backlog: m.backlog.Load(),
-		Counted: m.counts.Load(), Subprocess: t.takeSubprocessCPU(),
+		Counted: m.counts.Load(), Watched: m.sampled.Watched - last.Watched, Subprocess: t.takeSubprocessCPU(),
 	}
 	m.queueWait, m.output = cluster.Mean{}, cluster.Mean{}
 	if t != t.loop.tasks[0] {

@@ -29,6 +29,8 @@ type following struct {
 	adjuster policy.Adjuster
 	// since is when the run was first seen to be the job's, and next when it is looked at again.
 	since, next time.Time
+	// heeded is the generation that was last judged. A verdict is given again if its command was refused.
+	heeded uint32
 	// recovered is when the attempt was first seen.
 	recovered time.Time
 	shards    shardWindow
@@ -117,7 +119,8 @@ func (l *Leader) look(v View, window time.Duration) (policy.Request, bool) {
 	var read float64
 	for _, d := range run.Program.Demands {
 		tasks := m.Job.Vertices[d.Name].Tasks
-		if len(tasks) == 0 || slices.ContainsFunc(tasks, func(t cluster.TaskSample) bool { return t.Node == "" }) {
+		unheard := slices.ContainsFunc(tasks, func(t cluster.TaskSample) bool { return t.Node == "" })
+		if len(tasks) == 0 || unheard || m.Job.Vertices[d.Name].Stale {
 			return policy.Request{}, false
 		}
 		for i := 0; i < len(tasks) && len(d.Inputs) == 0; i++ {
@@ -172,7 +175,10 @@ func (l *Leader) judge(v View, waiting bool) *Command {
 	if err != nil || !over && verdict.Futile && trial.Relief {
 		return nil
 	}
-	f.adjuster.Heed(trial, verdict, v.Now)
+	if generation := v.Job.Run.Generation; f.heeded != generation {
+		f.heeded = generation
+		f.adjuster.Heed(trial, verdict, v.Now)
+	}
 	judge := &Judge{Text: verdict.Text}
 	if f.next = v.Now; verdict.Undo != nil {
 		judge.Undo = v.automatic(verdict.Undo)

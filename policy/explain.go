@@ -21,25 +21,16 @@ func Explain(r Request) ([]string, error) {
 	}
 	sentences := slices.Concat(c.summary(), c.whereTimeGoes(), c.bottleneck(), c.slowNodes())
 	for _, shortfall := range append(c.plan().Shortfalls, c.hotKeys()...) {
-		// The model is cautious about queues, so what the job is seen to manage is not held against it.
-		if shortfall.Rule == Reliability || shortfall.Rule == Memory || c.pressed() {
-			sentences = append(sentences, sentence(shortfall))
+		// The bottleneck and the remedies say more of a task's load and of the deadline.
+		told := shortfall.Rule == Deadline || shortfall.Rule == CPU && shortfall.Vertex != ""
+		if !told && (shortfall.Rule == Reliability || shortfall.Rule == Memory || c.pressed()) {
+			sentences = append(sentences, strings.ToUpper(shortfall.Text[:1])+shortfall.Text[1:]+".")
 		}
 	}
 	if c.pressed() {
 		sentences = append(sentences, c.remedies()...)
 	}
 	return sentences, nil
-}
-
-func sentence(r Reason) string {
-	if r.Rule == CPU && r.Vertex != "" {
-		return fmt.Sprintf("Of %s, %s.", r.Vertex, r.Text)
-	}
-	if r.Rule == Deadline {
-		return fmt.Sprintf("By the cost model, %s.", r.Text)
-	}
-	return strings.ToUpper(r.Text[:1]) + r.Text[1:] + "."
 }
 
 func (c *candidate) summary() []string {
@@ -58,7 +49,7 @@ func (c *candidate) summary() []string {
 	}
 	text = fmt.Sprintf("Once read, half of the tuples take under %v and 99%% under %v", Brief(c.Measured.P50), Brief(c.Measured.P99))
 	if c.overdue() {
-		text += fmt.Sprintf("; it misses its deadline of %v", c.Goals.Deadline)
+		text += fmt.Sprintf("; in all, it misses its deadline of %v", c.Goals.Deadline)
 	} else if c.Goals.Deadline > 0 {
 		text += fmt.Sprintf("; it meets its deadline of %v", c.Goals.Deadline)
 	}
@@ -196,11 +187,11 @@ func (c *candidate) remedies() []string {
 	case wanted > tasks && c.bound(v, wanted) == tasks:
 		add("%s needs %d tasks, and can have only %d.", s.Name, wanted, tasks)
 	}
-	if floor, _ := c.floor(); c.overdue() && floor > c.Goals.Deadline.Seconds() {
+	if floor, cause := c.floor(); c.overdue() && floor > c.Goals.Deadline.Seconds() {
+		add("No placement can meet a deadline under %v (%s).", brief(floor), cause)
 		if c.committing >= 0 {
 			add("With `delivery: at-least-once`, output would not wait for a commit.")
 		}
-		add("No placement can meet a deadline under %v.", brief(floor))
 	}
 	if !Adapts(c.Goals.Policy) {
 		add("The policy %s moves nothing by itself; `auto` would.", c.Goals.Policy)

@@ -122,7 +122,11 @@ func createLog(path string) error {
 	// Real zeros, since a hole would reserve nothing. Bolt takes pages past its last one as unused.
 	info, err := file.Stat()
 	if err == nil {
-		_, err = file.Write(make([]byte, reserve-info.Size()))
+		// One buffer of the whole size would double the heap that an idle agent grows to.
+		zeros := make([]byte, 64<<10)
+		for left := reserve - info.Size(); left > 0 && err == nil; left -= int64(len(zeros)) {
+			_, err = file.Write(zeros[:min(left, int64(len(zeros)))])
+		}
 	}
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(draft))

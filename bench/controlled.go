@@ -44,10 +44,12 @@ func prepareStorm(ctx context.Context, cache string) (launcher, error) {
 	}, err
 }
 
-func launchControlled(ctx context.Context, dir string, jvms int, kit javaKit, options []string, class string) (runner, error) {
+func launchControlled(
+	ctx context.Context, dir string, jvms int, kit javaKit, options []string, class string,
+) (runner, error) {
 	c := &controlled{}
-	java := append([]string{"java", "-cp", kit.classPath(), "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + dir}, options...)
-	if err := c.start(ctx, dir, jvms, append(java, class)); err != nil {
+	java := []string{"java", "-cp", kit.classPath(), "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + dir}
+	if err := c.start(ctx, dir, jvms, slices.Concat(java, options, []string{class})); err != nil {
 		c.close()
 		return nil, err
 	}

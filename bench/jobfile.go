@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -84,7 +85,16 @@ func sinkKeys(port int) string {
 // reading is a filter that passes every tuple and reads the fields. Without it, Thalweg would neither decode nor compute
 // what a discard sink does not read.
 func reading(fields []string) string {
-	return fmt.Sprintf("type: filter, where: '%s != nil'", strings.Join(fields, " != nil and "))
+	tests := make([]string, len(fields))
+	for i, field := range fields {
+		// Each is the cheapest test of its kind of value, so that the filter adds little to what is measured.
+		if tests[i] = field + " == " + field; slices.Contains(decimalFields, field) {
+			tests[i] = field + " != nil"
+		}
+	}
+	return fmt.Sprintf("type: filter, where: '%s'", strings.Join(tests, " and "))
 }
+
+var decimalFields = []string{"euros", "gross"}
 
 const countAndCarry = "type: aggregate, key: [key], values: {n: count(), seq: last(seq), due: last(due)}, emit: every"

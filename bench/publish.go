@@ -114,6 +114,10 @@ func (p plot) draw(path string) error {
 	for _, values := range p.values {
 		slices.Reverse(values)
 	}
+	for i, label := range p.labels {
+		// A viewer that lacks the library's font uses a wider one, which would run into the bars.
+		p.labels[i] += strings.Repeat("\u00a0", len(label)/4)
+	}
 	chart := charts.NewBarChartOptionWithData(p.values)
 	chart.Horizontal, chart.Title.Text = true, p.title
 	chart.CategoryAxis.Labels, chart.CategoryAxis.LabelCount = p.labels, len(p.labels)

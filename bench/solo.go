@@ -106,7 +106,7 @@ func oneLine(ctx context.Context, t *trial) error {
 
 func (t *trial) recordGrowth(small, large expense) {
 	t.record("time", large.wall.Seconds()/small.wall.Seconds())
-	t.record("cpu", large.cpu.Seconds()/small.cpu.Seconds())
+	t.record("cpu", large.cpu.Seconds()/max(cpuTick, small.cpu).Seconds())
 	t.record("memory", large.memory/max(1, small.memory))
 }
 

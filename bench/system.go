@@ -115,7 +115,10 @@ func usage(s runner) (all footprint, err error) {
 	return all, nil
 }
 
-// cpuDuring is the CPU time that a system spends while do runs.
+// cpuTick is the least CPU time that the kernel reports of a running process.
+const cpuTick = 10 * time.Millisecond
+
+// cpuDuring is the CPU time that a system spends while do runs. It is never zero, since rates are divided by it.
 func cpuDuring(s runner, do func() error) (time.Duration, error) {
 	before, err := usage(s)
 	if err != nil {
@@ -125,5 +128,5 @@ func cpuDuring(s runner, do func() error) (time.Duration, error) {
 		return 0, err
 	}
 	after, err := usage(s)
-	return after.cpu - before.cpu, err
+	return max(cpuTick, after.cpu-before.cpu), err
 }

@@ -12,7 +12,8 @@ import org.apache.storm.topology.base.BaseRichSpout;
 /** A finite source of tracked tuples. No row fails a worker, so a tuple that fails ends the run. */
 abstract class Spout extends BaseRichSpout {
   private static final long serialVersionUID = 1;
-  /** Completes when the latest topology has been shut down. */
+  /** These complete when the latest topology runs, and when it has been shut down. */
+  static volatile CompletableFuture<Void> opened;
   static volatile CompletableFuture<Void> closed;
   private transient SpoutOutputCollector out;
   private long emitted;
@@ -34,6 +35,10 @@ abstract class Spout extends BaseRichSpout {
 
   @Override
   public void nextTuple() {
+    if (!Worker.started) {
+      opened.complete(null);
+      return;
+    }
     try {
       exhausted = exhausted || !advance();
     } catch (IOException e) {

@@ -19,6 +19,8 @@ import org.apache.storm.shade.org.apache.zookeeper.server.ZooKeeperServer;
 public final class Worker extends Control {
   /** The current topology's spout completes this once all of its input is acked. */
   static volatile CompletableFuture<Void> finished;
+  /** The spout waits for this, so that the harness can leave the worker's start out of its figure. */
+  static volatile boolean started;
   private final LocalCluster cluster;
   private int submitted;
 
@@ -46,25 +48,32 @@ public final class Worker extends Control {
     Config config = new Config();
     config.setNumWorkers(1);
     config.setNumAckers(1);
-    config.setMaxSpoutPending(10_000);
+    // A sentence makes twelve acker messages. No queue may fill, or a last part of a batch is never flushed.
+    config.setMaxSpoutPending(5000);
+    config.put(Config.TOPOLOGY_EXECUTOR_RECEIVE_BUFFER_SIZE, 1 << 16);
     config.setMessageTimeoutSecs(300);
     config.setStatsSampleRate(0.001);
     config.put(Config.TOPOLOGY_PRODUCER_BATCH_SIZE, 500);
     config.put(Config.TOPOLOGY_BATCH_FLUSH_INTERVAL_MILLIS, 10);
     config.put(Config.TOPOLOGY_DISABLE_LOADAWARE_MESSAGING, true);
     // An executor with nothing to do sleeps at once, since spinning would count against it.
+    config.put(Config.TOPOLOGY_SPOUT_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
     config.put(Config.TOPOLOGY_BOLT_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
     config.put(Config.TOPOLOGY_BACKPRESSURE_WAIT_PROGRESSIVE_LEVEL2_COUNT, 0);
+    started = false;
     finished = new CompletableFuture<>();
+    Spout.opened = new CompletableFuture<>();
     cluster.submitTopology("bench" + ++submitted, config, switch (job.text("kind")) {
       case "words" -> WordCount.build(job);
       case "top-n" -> TopN.build(job);
       default -> throw new IllegalArgumentException("no job of kind " + job.text("kind"));
     });
+    Spout.opened.join();
   }
 
   @Override
   void await() {
+    started = true;
     finished.join();
   }
 

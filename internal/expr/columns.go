@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"math"
 	"regexp"
 	"strconv"
 
@@ -48,7 +47,7 @@ func (e *Evaluator) stepOf(node ast.Node) step {
 	case *ast.UnaryNode:
 		switch n.Operator {
 		case "not", "!":
-			return e.each(e.stepOf(n.Node), not)
+			return e.not(e.stepOf(n.Node))
 		case "-":
 			return e.binary(opSubtract, e.constant(tuple.OfInt(0)), e.stepOf(n.Node))
 		}
@@ -57,8 +56,8 @@ func (e *Evaluator) stepOf(node ast.Node) step {
 	case *ast.BinaryNode:
 		return e.stepOfBinary(n)
 	case *ast.BuiltinNode:
-		if f := textFunctions[n.Name]; f != nil && len(n.Arguments) == 1 {
-			return e.each(e.stepOf(n.Arguments[0]), onText(f))
+		if f := rowFunctions[n.Name]; f != nil && len(n.Arguments) == 1 {
+			return e.each(e.stepOf(n.Arguments[0]), f)
 		}
 	}
 	return nil
@@ -66,10 +65,7 @@ func (e *Evaluator) stepOf(node ast.Node) step {
 
 func (e *Evaluator) stepOfBinary(n *ast.BinaryNode) step {
 	if operand, ok := nullTestOf(n); ok {
-		wanted := n.Operator == "=="
-		return e.each(e.stepOf(operand), func(v tuple.Value) (tuple.Value, error) {
-			return tuple.OfBool((v.Kind == tuple.Null) == wanted), nil
-		})
+		return e.nullTest(e.stepOf(operand), n.Operator == "==")
 	}
 	left := e.stepOf(n.Left)
 	if op, ok := operators[n.Operator]; ok {
@@ -77,16 +73,11 @@ func (e *Evaluator) stepOfBinary(n *ast.BinaryNode) step {
 	}
 	switch n.Operator {
 	case "??":
-		return e.pairs(left, e.stepOf(n.Right), func(a, b tuple.Value) (tuple.Value, error) {
-			if a.Kind == tuple.Null {
-				return b, nil
-			}
-			return a, nil
-		})
+		return e.coalesce(left, e.stepOf(n.Right))
 	case "matches":
 		if text, ok := n.Right.(*ast.StringNode); ok {
 			if pattern, err := regexp.Compile(text.Value); err == nil {
-				return e.each(left, func(v tuple.Value) (tuple.Value, error) { return matches(v, pattern) })
+				return e.each(left, matching(pattern))
 			}
 		}
 	case "in":
@@ -108,48 +99,6 @@ func nullTestOf(n *ast.BinaryNode) (ast.Node, bool) {
 	return n.Left, isNil(n.Right)
 }
 
-func not(v tuple.Value) (tuple.Value, error) {
-	switch v.Kind {
-	case tuple.Null:
-		return v, nil
-	case tuple.Bool:
-		return tuple.OfBool(!v.Bool()), nil
-	}
-	return v, errKinds
-}
-
-func matches(v tuple.Value, pattern *regexp.Regexp) (tuple.Value, error) {
-	switch v.Kind {
-	case tuple.Null:
-		return v, nil
-	case tuple.String:
-		return tuple.OfBool(pattern.Match(v.Bytes)), nil
-	}
-	return v, errKinds
-}
-
-func (e *Evaluator) membership(operand step, list *ast.ArrayNode) step {
-	var members []tuple.Value
-	for _, node := range list.Nodes {
-		member, ok := constantOf(node)
-		if !ok {
-			return nil
-		}
-		members = append(members, member)
-	}
-	return e.each(operand, func(v tuple.Value) (tuple.Value, error) {
-		if v.Kind == tuple.Null {
-			return v, nil
-		}
-		for _, member := range members {
-			if equal, err := opEqual.apply(v, member, nil); err != nil || equal.Bool() {
-				return equal, err
-			}
-		}
-		return tuple.OfBool(false), nil
-	})
-}
-
 func (e *Evaluator) constant(v tuple.Value) step {
 	var all, out tuple.Column
 	return func() *tuple.Column {
@@ -163,15 +112,14 @@ func (e *Evaluator) constant(v tuple.Value) step {
 	}
 }
 
-// put adds a row's result to out, or leaves the row to the virtual machine.
-func (e *Evaluator) put(out *tuple.Column, v tuple.Value, err error) {
-	if err != nil {
-		v, e.unusual = tuple.Value{}, append(e.unusual, out.Len())
-	}
-	out.Append(v)
+// leave hands a row to the virtual machine, and returns what stands in for its result.
+func (e *Evaluator) leave(row int) (tuple.Kind, uint64) {
+	e.unusual = append(e.unusual, row)
+	return tuple.Null, 0
 }
 
-func (e *Evaluator) each(operand step, f func(tuple.Value) (tuple.Value, error)) step {
+// unary makes a step of a loop that fills every row of out.
+func (e *Evaluator) unary(operand step, loop func(out, in *tuple.Column)) step {
 	if operand == nil {
 		return nil
 	}
@@ -179,103 +127,116 @@ func (e *Evaluator) each(operand step, f func(tuple.Value) (tuple.Value, error))
 	return func() *tuple.Column {
 		in := operand()
 		out.Reset()
-		for row := range e.batch.Len {
-			v, err := f(in.Value(row))
-			e.put(&out, v, err)
-		}
+		out.Extend(e.batch.Len)
+		loop(&out, in)
 		return &out
 	}
 }
 
-func (e *Evaluator) pairs(left, right step, f func(a, b tuple.Value) (tuple.Value, error)) step {
-	if left == nil || right == nil {
+// each passes null on, and applies f to the other rows.
+func (e *Evaluator) each(operand step, f rowFunction) step {
+	return e.unary(operand, func(out, in *tuple.Column) {
+		for row := range out.Kinds {
+			kind, word := in.Kinds[row], in.Words[row]
+			if kind != tuple.Null {
+				if kind, word = f(in, row, &out.Data); kind == tuple.Null {
+					kind, word = e.leave(row)
+				}
+			}
+			out.Kinds[row], out.Words[row] = kind, word
+		}
+	})
+}
+
+func wordOf(holds bool) uint64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func (e *Evaluator) nullTest(operand step, wanted bool) step {
+	return e.unary(operand, func(out, in *tuple.Column) {
+		kinds, words := out.Kinds, out.Words
+		for row, kind := range in.Kinds[:len(kinds)] {
+			kinds[row], words[row] = tuple.Bool, wordOf((kind == tuple.Null) == wanted)
+		}
+	})
+}
+
+func (e *Evaluator) not(operand step) step {
+	return e.unary(operand, func(out, in *tuple.Column) {
+		kinds, words := out.Kinds, out.Words
+		for row, kind := range in.Kinds[:len(kinds)] {
+			word := in.Words[row]
+			if kind == tuple.Bool {
+				word = wordOf(word == 0)
+			} else if kind != tuple.Null {
+				kind, word = e.leave(row)
+			}
+			kinds[row], words[row] = kind, word
+		}
+	})
+}
+
+// copyRow sets a row of out to that of from.
+func copyRow(out, from *tuple.Column, row int) {
+	if out.Kinds[row], out.Words[row] = from.Kinds[row], from.Words[row]; from.Kinds[row].HasBytes() {
+		keepBytes(out, from, row)
+	}
+}
+
+func keepBytes(out, from *tuple.Column, row int) {
+	out.Words[row] = extend(&out.Data, append(out.Data, from.Bytes(row)...))
+}
+
+// extend replaces data with a longer version of itself, and returns the span of what was added.
+func extend(data *[]byte, longer []byte) uint64 {
+	start := len(*data)
+	*data = longer
+	return tuple.Span(start, len(longer)-start)
+}
+
+func (e *Evaluator) coalesce(left, right step) step {
+	if right == nil {
 		return nil
 	}
-	var out tuple.Column
-	return func() *tuple.Column {
-		a, b := left(), right()
-		out.Reset()
-		for row := range e.batch.Len {
-			v, err := f(a.Value(row), b.Value(row))
-			e.put(&out, v, err)
+	return e.unary(left, func(out, a *tuple.Column) {
+		b := right()
+		for row := range out.Kinds {
+			from := a
+			if a.Kinds[row] == tuple.Null {
+				from = b
+			}
+			copyRow(out, from, row)
 		}
-		return &out
-	}
+	})
 }
 
 func (e *Evaluator) choice(condition, then, otherwise step) step {
-	if condition == nil || then == nil || otherwise == nil {
+	if then == nil || otherwise == nil {
 		return nil
 	}
-	var out tuple.Column
-	return func() *tuple.Column {
-		c, a, b := condition(), then(), otherwise()
-		out.Reset()
-		for row := range e.batch.Len {
-			switch {
-			case c.Kinds[row] > tuple.Bool:
-				e.put(&out, tuple.Value{}, errKinds)
-			case c.Kinds[row] == tuple.Bool && c.Words[row] != 0:
-				out.Append(a.Value(row))
-			default:
-				out.Append(b.Value(row))
+	return e.unary(condition, func(out, c *tuple.Column) {
+		branches := [2]*tuple.Column{1: then(), 0: otherwise()}
+		for row, kind := range c.Kinds[:out.Len()] {
+			if kind > tuple.Bool {
+				out.Kinds[row], out.Words[row] = e.leave(row)
+			} else {
+				copyRow(out, branches[wordOf(kind == tuple.Bool)&wordOf(c.Words[row] != 0)], row)
 			}
 		}
-		return &out
-	}
+	})
 }
 
-// binary handles rows of two like words in place, and leaves the others to apply.
-func (e *Evaluator) binary(op operation, left, right step) step {
-	if left == nil || right == nil {
-		return nil
-	}
-	var outcomes uint64
-	if op.isComparison() {
-		outcomes = op.outcomes()
-	}
-	wholeResult := op.resultKind(tuple.Int, tuple.Int) == tuple.Int && op.isArithmetic()
-	var out tuple.Column
-	return func() *tuple.Column {
-		a, b := left(), right()
-		out.Reset()
-		kinds, words := out.Extend(e.batch.Len)
-		for row := range kinds {
-			kind, x, y := a.Kinds[row], a.Words[row], b.Words[row]
-			switch {
-			case kind != b.Kinds[row]:
-			case kind == tuple.Int && outcomes != 0:
-				kinds[row], words[row] = tuple.Bool, outcomes>>uint(orderOf(int64(x), int64(y))+1)&1
-				continue
-			case kind == tuple.Float && outcomes != 0:
-				order := orderOf(math.Float64frombits(x), math.Float64frombits(y))
-				kinds[row], words[row] = tuple.Bool, outcomes>>uint(order+1)&1
-				continue
-			case kind == tuple.String && (op == opEqual || op == opNotEqual):
-				same := tuple.OfBool(string(a.Bytes(row)) == string(b.Bytes(row)))
-				kinds[row], words[row] = tuple.Bool, outcomes>>same.Word&1
-				continue
-			case kind == tuple.Bool && op == opAnd:
-				kinds[row], words[row] = tuple.Bool, x&y
-				continue
-			case kind == tuple.Bool && op == opOr:
-				kinds[row], words[row] = tuple.Bool, x|y
-				continue
-			case kind == tuple.Int && wholeResult:
-				if n, err := op.onInts(int64(x), int64(y)); err == nil {
-					kinds[row], words[row] = tuple.Int, uint64(n)
-					continue
-				}
-			}
-			v, err := op.apply(a.Value(row), b.Value(row), &e.scratch)
-			if err != nil || len(v.Bytes) > 0 && e.spend(len(v.Bytes)) != nil {
-				v, e.unusual = tuple.Value{}, append(e.unusual, row)
-			}
-			if v.Kind.HasBytes() {
-				v.Word, out.Data = tuple.Span(len(out.Data), len(v.Bytes)), append(out.Data, v.Bytes...)
-			}
-			kinds[row], words[row] = v.Kind, v.Word
+func (e *Evaluator) membership(operand step, list *ast.ArrayNode) step {
+	var members []tuple.Value
+	for _, node := range list.Nodes {
+		member, ok := constantOf(node)
+		if !ok {
+			return nil
 		}
-		return &out
+		members = append(members, member)
 	}
+	return e.each(operand, among(members))
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"math/big"
-	"slices"
-	"strconv"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -22,32 +20,6 @@ func scaleOf(v tuple.Value) int {
 	return 0
 }
 
-// unitsOf returns an Int or a Decimal as a count of 10^-scale, if that fits.
-func unitsOf(v tuple.Value, scale int) (units int64, fits bool) {
-	if len(v.Bytes) > 18 {
-		return 0, false
-	}
-	if v.Kind == tuple.Int {
-		units = v.Int()
-	} else {
-		for _, c := range v.Bytes {
-			if c >= '0' {
-				units = units*10 + int64(c-'0')
-			}
-		}
-		if v.Bytes[0] == '-' {
-			units = -units
-		}
-	}
-	for range scale - scaleOf(v) {
-		var err error
-		if units, err = opMultiply.onInts(units, 10); err != nil {
-			return 0, false
-		}
-	}
-	return units, true
-}
-
 func bigUnitsOf(v tuple.Value, scale int) *big.Int {
 	units := big.NewInt(v.Int())
 	if v.Kind == tuple.Decimal {
@@ -57,49 +29,62 @@ func bigUnitsOf(v tuple.Value, scale int) *big.Int {
 }
 
 func (op operation) onDecimals(a, b tuple.Value, scratch *[]byte) (tuple.Value, error) {
-	scaleA, scaleB := scaleOf(a), scaleOf(b)
-	scale := scaleA + scaleB
-	if op != opMultiply {
-		scale = max(scaleA, scaleB)
-		scaleA, scaleB = scale, scale
+	result, fits := op.onFixed(fixedOf(a.Kind, a.Word, a.Bytes), fixedOf(b.Kind, b.Word, b.Bytes))
+	if !fits {
+		return op.onBigDecimals(a, b, scratch)
 	}
-	x, fitsA := unitsOf(a, scaleA)
-	y, fitsB := unitsOf(b, scaleB)
-	if units, err := op.onInts(x, y); fitsA && fitsB && err == nil {
-		*scratch = strconv.AppendInt((*scratch)[:0], units, 10)
-	} else {
-		if len(a.Bytes) > maxDecimalDigits || len(b.Bytes) > maxDecimalDigits {
-			return tuple.Value{}, errTooManyDigits
-		}
-		x, y := bigUnitsOf(a, scaleA), bigUnitsOf(b, scaleB)
-		switch {
-		case op == opAdd:
-			x.Add(x, y)
-		case op == opSubtract:
-			x.Sub(x, y)
-		case op == opMultiply:
-			x.Mul(x, y)
-		case y.Sign() == 0:
-			return tuple.Value{}, errByZero
-		default:
-			x.Rem(x, y)
-		}
-		*scratch = x.Append((*scratch)[:0], 10)
-	}
-	*scratch = placePoint(*scratch, scale)
+	*scratch = result.appendTo((*scratch)[:0])
 	return tuple.Value{Kind: tuple.Decimal, Bytes: *scratch}, nil
 }
 
-func placePoint(digits []byte, scale int) []byte {
+func (op operation) onBigDecimals(a, b tuple.Value, scratch *[]byte) (tuple.Value, error) {
+	if len(a.Bytes) > maxDecimalDigits || len(b.Bytes) > maxDecimalDigits {
+		return tuple.Value{}, errTooManyDigits
+	}
+	scaleA, scaleB, scale := op.scales(scaleOf(a), scaleOf(b))
+	x, y := bigUnitsOf(a, scaleA), bigUnitsOf(b, scaleB)
+	switch {
+	case op == opAdd:
+		x.Add(x, y)
+	case op == opSubtract:
+		x.Sub(x, y)
+	case op == opMultiply:
+		x.Mul(x, y)
+	case y.Sign() == 0:
+		return tuple.Value{}, errByZero
+	default:
+		x.Rem(x, y)
+	}
+	*scratch = placePoint(x.Append((*scratch)[:0], 10), 0, scale)
+	return tuple.Value{Kind: tuple.Decimal, Bytes: *scratch}, nil
+}
+
+// scales gives those to which an operation brings its operands, and that of its result.
+func (op operation) scales(a, b int) (left, right, result int) {
+	if op == opMultiply {
+		return a, b, a + b
+	}
+	return max(a, b), max(a, b), max(a, b)
+}
+
+// placePoint divides the whole number that text holds from start on by 10^scale.
+func placePoint(text []byte, start, scale int) []byte {
 	if scale == 0 {
-		return digits
+		return text
 	}
-	sign := 0
-	if digits[0] == '-' {
-		sign = 1
+	if text[start] == '-' {
+		start++
 	}
-	for len(digits)-sign <= scale {
-		digits = slices.Insert(digits, sign, '0')
+	for len(text)-start <= scale {
+		text = insert(text, start, '0')
 	}
-	return slices.Insert(digits, len(digits)-scale, '.')
+	return insert(text, len(text)-scale, '.')
+}
+
+// insert is several times quicker than slices.Insert when few bytes follow.
+func insert(text []byte, at int, c byte) []byte {
+	for i := at; i < len(text); i++ {
+		c, text[i] = text[i], c
+	}
+	return append(text, c)
 }

@@ -20,7 +20,7 @@ var sample = map[string]tuple.Value{
 	"doc": {Kind: tuple.JSON, Bytes: []byte(`{"user":{"id":9007199254740993},"prices":[0.1,0.2,3],"tags":["a","<b>"]}`)},
 }
 
-func bindSample(t *testing.T, source string, rows int) (*Evaluator, *tuple.Batch) {
+func bindSample(t testing.TB, source string, rows int) (*Evaluator, *tuple.Batch) {
 	t.Helper()
 	in, b := tuple.Stream{Open: true}, tuple.NewBatch(len(sample))
 	b.Len = rows
@@ -31,7 +31,7 @@ func bindSample(t *testing.T, source string, rows int) (*Evaluator, *tuple.Batch
 	return bind(t, source, in).Evaluator(), b
 }
 
-func bind(t *testing.T, source string, in tuple.Stream) *Bound {
+func bind(t testing.TB, source string, in tuple.Stream) *Bound {
 	t.Helper()
 	e, err := Parse(source)
 	if err != nil {
@@ -105,7 +105,8 @@ func TestFields(t *testing.T) {
 
 func TestEverydayFormsDoNotAllocate(t *testing.T) {
 	for _, source := range []string{`type`, `1`, `count % 2 == 1 and not ok or x > 0.5`, `fare + tip * 2 > 3`,
-		`type in ["a", "b"] ? -count : gone ?? 0`, `type startsWith "E" && type != "x"`, `len(lower(trim(type))) > 2`} {
+		`type in ["a", "b"] ? -count : gone ?? 0`, `type startsWith "E" && type != "x"`, `len(lower(trim(type))) > 2`,
+		`upper(string(big))`, `int(fare) + float(tip) + float(string(count))`} {
 		e, b := bindSample(t, source, 100)
 		if n := testing.AllocsPerRun(5, func() { e.Eval(b) }); n > 0 {
 			t.Errorf("%s: %v allocations", source, n)
@@ -116,7 +117,7 @@ func TestEverydayFormsDoNotAllocate(t *testing.T) {
 func randomExpression(r *rand.Rand, depth int) string {
 	pick := func(list string) string { words := strings.Fields(list); return words[r.IntN(len(words))] }
 	if depth == 0 {
-		return pick(`a b c a b c 0 1 7 2.5 1e300 true false nil "x"`)
+		return pick(`a b c a b c 0 1 7 2.5 0.908 1e300 true false nil "x"`)
 	}
 	sub := func() string { return randomExpression(r, r.IntN(depth)) }
 	switch r.IntN(8) {
@@ -125,9 +126,9 @@ func randomExpression(r *rand.Rand, depth int) string {
 	case 1:
 		return fmt.Sprintf("(%s ? %s : %s)", sub(), sub(), sub())
 	case 3:
-		return fmt.Sprintf("%s(%s)", pick("len trim lower upper"), pick("a b trim(c) lower(a) (a??c)"))
+		return fmt.Sprintf("%s(%s)", pick("len trim lower upper string int float"), pick("a b trim(c) lower(a) string(b) (a??c)"))
 	case 2:
-		return fmt.Sprintf("(%s %s)", pick("a b"), pick(`in[1,"x",2.5] matches"x$"`))
+		return fmt.Sprintf("(%s %s)", pick("a b"), pick(`in[1,"x",2.5] in[0,1,"","x"] in[nil,true,1] in[] matches"x$"`))
 	}
 	return fmt.Sprintf("(%s %s %s)", sub(), pick("+ - * / % ** == != < <= > >= and or ?? contains"), sub())
 }
@@ -137,10 +138,12 @@ func TestColumnsAgreeWithTheVirtualMachine(t *testing.T) {
 	values := []tuple.Value{{}, tuple.OfBool(true), tuple.OfBool(false), tuple.OfInt(0), tuple.OfInt(1), tuple.OfInt(-7),
 		tuple.OfInt(math.MinInt64), tuple.OfInt(math.MaxInt64), tuple.OfFloat(2.5), tuple.OfFloat(-1), decimal("2.50"),
 		decimal("-0.003"), decimal("123456789012345678901.5"), tuple.OfString("x"), tuple.OfString(""), tuple.OfTime(5),
+		tuple.Blank(), tuple.OfTime(-5), decimal("-0.0"), decimal("1.0"), decimal("9007199254740993"), tuple.OfFloat(1e21),
+		tuple.OfString("-12"), tuple.OfString("1.5e3"), tuple.OfString("Inf"), {Kind: tuple.JSON, Bytes: []byte("[1]")},
 		tuple.OfString("\u00a0 İß\xffÉé Xy\t")}
 	in := tuple.Stream{Schema: tuple.Schema{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
 	b := tuple.NewBatch(3)
-	for ; b.Len < 60; b.Len++ {
+	for ; b.Len < 150; b.Len++ {
 		for i := range b.Columns {
 			b.Columns[i].Append(values[r.IntN(len(values))])
 		}

@@ -1,0 +1,111 @@
+package expr
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
+// fixed is an exact number that is short enough for a word: a count of 10^-scale.
+type fixed struct {
+	units int64
+	scale int
+}
+
+const maxFixedLength = 18
+
+// notFixed stands for any other value.
+var notFixed = fixed{scale: -1}
+
+var powersOfTen = func() (powers [maxFixedLength]int64) {
+	powers[0] = 1
+	for i := 1; i < len(powers); i++ {
+		powers[i] = 10 * powers[i-1]
+	}
+	return powers
+}()
+
+func fixedOf(kind tuple.Kind, word uint64, text []byte) (f fixed) {
+	if kind == tuple.Int {
+		return fixed{units: int64(word)}
+	}
+	if kind != tuple.Decimal || len(text) > maxFixedLength {
+		return notFixed
+	}
+	for i, c := range text {
+		if c >= '0' {
+			f.units = f.units*10 + int64(c-'0')
+		} else if c == '.' {
+			f.scale = len(text) - i - 1
+		}
+	}
+	if text[0] == '-' {
+		f.units = -f.units
+	}
+	return f
+}
+
+func (f fixed) appendTo(dst []byte) []byte {
+	return placePoint(strconv.AppendInt(dst, f.units, 10), len(dst), f.scale)
+}
+
+// float divides two exact floats, which rounds as reading the text would. Zero is left out, as its text may have a sign.
+func (f fixed) float() (value float64, ok bool) {
+	if f.scale < 0 || f.units == 0 || f.units > 1<<53 || f.units < -1<<53 {
+		return 0, false
+	}
+	return float64(f.units) / float64(powersOfTen[f.scale]), true
+}
+
+func (f fixed) unitsAt(scale int) (units int64, fits bool) {
+	if scale == f.scale {
+		return f.units, true
+	}
+	units, err := opMultiply.onInts(f.units, powersOfTen[scale-f.scale])
+	return units, err == nil
+}
+
+// onFixed does exact arithmetic. For a comparison it subtracts.
+func (op operation) onFixed(a, b fixed) (result fixed, fits bool) {
+	if a.scale < 0 || b.scale < 0 {
+		return notFixed, false
+	}
+	if op.isComparison() {
+		op = opSubtract
+	}
+	scaleA, scaleB, scale := op.scales(a.scale, b.scale)
+	x, fitsA := a.unitsAt(scaleA)
+	y, fitsB := b.unitsAt(scaleB)
+	units, err := op.onInts(x, y)
+	return fixed{units, scale}, fitsA && fitsB && err == nil
+}
+
+// numbers reads a column's numbers. It remembers the last decimal, which every row of a constant shares.
+type numbers struct {
+	*tuple.Column
+	span uint64
+	last fixed
+}
+
+func (n *numbers) fixed(row int) fixed {
+	kind, word := n.Kinds[row], n.Words[row]
+	if kind != tuple.Decimal {
+		return fixedOf(kind, word, nil)
+	}
+	if word != n.span {
+		n.span, n.last = word, fixedOf(kind, word, n.Bytes(row))
+	}
+	return n.last
+}
+
+// float is floatOf for a row.
+func (n *numbers) float(row int) float64 {
+	if n.Kinds[row] == tuple.Float {
+		return math.Float64frombits(n.Words[row])
+	}
+	if f, ok := n.fixed(row).float(); ok {
+		return f
+	}
+	return floatOf(n.Value(row))
+}

@@ -43,11 +43,13 @@ func jobFile(job job) string {
 			when = "window: {size: 1s}"
 		}
 		then(keyedVertex, "type: aggregate, key: [word], values: {n: count()}, %s", when)
+		then("read", "%s", reading([]string{"word", "n"}))
 	case eventsJob:
 		source = file + ", format: json, time: {field: ts, format: unix_ms}"
 		then("kept", `type: filter, where: 'kind != "ping"'`)
 		then(keyedVertex, "type: aggregate, key: [user], values: {n: count(), total: sum(amount)}, window: {size: %s}",
 			eventWindow)
+		then("read", "%s", reading([]string{"user", "n", "total"}))
 	case pacedJob, saturatedJob:
 		source = "type: generate"
 		if job.load > 0 {

@@ -99,6 +99,9 @@ func (a *Adjuster) Adjust(r Request, now time.Time) (*Change, error) {
 	if !c.flatOut {
 		c.ahead = a.trend.ahead(now, c.inputRate())
 	}
+	if c.needsReserve() {
+		c.ahead = reserve
+	}
 	next := a.consider(c, now)
 	if next == nil {
 		return nil, nil
@@ -151,7 +154,7 @@ func (a *Adjuster) consider(c *candidate, now time.Time) *change {
 	} else if next := w.relief.look(now, c.reliefHold()/2, func() *change { return a.relieve(c, now) }); next != nil {
 		return next
 	}
-	if c.flatOut {
+	if c.flatOut || c.ahead > 1 {
 		w.thrift, w.polish = watch{}, watch{}
 		return nil
 	}

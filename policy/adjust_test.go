@@ -261,6 +261,21 @@ func TestFTDGLooksBeyondItsNeighboursOnlyWhenTheyHaveNoRoom(t *testing.T) {
 	s.expect(3, 300, Critical)
 }
 
+func TestAJobThatKeepsRecoveringGetsRoomToReplay(t *testing.T) {
+	for _, policy := range []string{Auto, FTDG} {
+		r := capped(onCluster("aaa", fixedAt(1, sourceAt(300)), fixedAt(2, follower("work", time.Millisecond, 0))), 0.5)
+		r.Goals = cluster.Goals{Policy: policy, Deadline: 100 * time.Millisecond}
+		r.Demands[0].Hints.Even = true
+		s := &story{Request: placedOn(r, on("n0"), on("n0", "n0")), t: t}
+		s.expect(20, 300)
+		s.Shaken = true
+		s.expect(20, 300, Critical)
+		if nodes := s.Placement[1:].Nodes(); len(nodes) != 2 {
+			t.Errorf("%s keeps its tasks on %v", policy, nodes)
+		}
+	}
+}
+
 func TestALightJobStaysWhereItIsOnABusyHost(t *testing.T) {
 	r := onCluster("aaa", sourceAt(1000), keyed("count", 20*time.Microsecond, 0), follower("out", 20*time.Microsecond, 1))
 	r.Samples.Nodes["n1"] = cluster.NodeSample{CPU: 2}

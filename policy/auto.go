@@ -72,7 +72,7 @@ type candidate struct {
 	improved bool
 	misfits  int
 	spares   [][]int
-	// ahead is how many times its present input a running job is about to get.
+	// ahead is how many times its present input a running job should be ready for.
 	ahead float64
 }
 

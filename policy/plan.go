@@ -36,6 +36,8 @@ type Request struct {
 	// Placement is where the job is. A vertex without Tasks is yet to be placed; nil stands for a new job.
 	Placement cluster.Placement
 	Measured  cluster.JobSample
+	// Shaken is set while the job keeps having to recover.
+	Shaken bool
 }
 
 // Plan is where a job should run, how it is predicted to do there, and why.
@@ -104,7 +106,23 @@ func Schedule(r Request) (Plan, error) {
 		return Plan{}, err
 	}
 	p.placeEach()
+	if p.needsReserve() {
+		roomy := *p
+		roomy.works = scaled(p.works, reserve)
+		c := roomy.by(p.Goals.Policy)
+		if c = p.model(c.counts(), c.wary).propose(c.origin, c.at); c.MeetsDeadline {
+			return c.plan(), nil
+		}
+	}
 	return p.by(p.Goals.Policy).plan(), nil
+}
+
+// reserve is how many times its input a shaken job is placed for. New tuples are late until a recovery's replay has
+// been worked off, and a job that has just enough capacity takes many times the outage to do that.
+const reserve = 2
+
+func (p *planner) needsReserve() bool {
+	return p.Shaken && p.Goals.Deadline > 0 && !p.flatOut && (p.Goals.Policy == Auto || p.Goals.Policy == FTDG)
 }
 
 // Assess returns what the cost model says of a job where it is.

@@ -263,16 +263,18 @@ func (c *candidate) shortenPath() *change {
 		cause = c.trouble()
 	}
 	at := slices.Clone(c.at)
-	moved := c.criticalVertex(at, adjustEffort/2, false)
-	if c.behind() && c.evaluate(at).overload > leastOverload {
-		// No neighbour has room, and capacity (eq. 1) comes before keeping to them.
-		copy(at, c.at)
-		moved = c.criticalVertex(at, adjustEffort/2, true)
-	}
-	if moved {
-		if next := c.outcome(c.layouts, at); c.quickenedBy(next.latency) {
-			return c.moveTo(next, Critical, cause)
+	c.criticalVertex(at, adjustEffort/2, false)
+	if c.behind() || c.ahead > 1 {
+		// Capacity (eq. 1) comes before keeping to the neighbours' hosts, and before moving only one task.
+		m := c.supposing(c.layouts, c.ahead).model(c.counts(), true).release()
+		if m.evaluate(at).overload > leastOverload {
+			copy(at, c.at)
 		}
+		for m.effort < adjustEffort/2 && m.evaluate(at).overload > leastOverload && m.criticalVertex(at, adjustEffort/8, true) {
+		}
+	}
+	if next := c.outcome(c.layouts, at); c.quickenedBy(next.latency) || c.relievedBy(next) {
+		return c.moveTo(next, Critical, cause)
 	}
 	wider, grown := c.duplicate(c.at, adjustEffort/4)
 	if wider == nil {

@@ -65,6 +65,8 @@ func (c *candidate) trouble() string {
 		return fmt.Sprintf("input waits at %.0f tuples/s", c.inputRate())
 	case c.overdue():
 		return fmt.Sprintf("p99 is %v, over the deadline of %v", Brief(c.seenLatency()), c.Goals.Deadline)
+	case c.needsReserve():
+		return "nodes keep failing, so it needs room to replay"
 	case c.ahead > 1:
 		return fmt.Sprintf("input is at %.0f tuples/s and rising", c.inputRate())
 	}

@@ -31,9 +31,9 @@ type following struct {
 	since, next time.Time
 	// heeded is the generation that was last judged. A verdict is given again if its command was refused.
 	heeded uint32
-	// recovered is when the attempt was first seen.
-	recovered time.Time
-	shards    shardWindow
+	// recovered is when the attempt was first seen, and before when the one before it was. Neither counts a first attempt.
+	recovered, before time.Time
+	shards            shardWindow
 }
 
 // follow notes a change of the record from old.
@@ -41,7 +41,10 @@ func (f *following) follow(v View, old *Job) {
 	j := v.Job
 	switch {
 	case old == nil || old.Attempt != j.Attempt:
-		f.since, f.recovered, f.next = v.Now, v.Now, v.Now.Add(calmTime)
+		f.since, f.next = v.Now, v.Now.Add(calmTime)
+		if j.Attempt > 1 {
+			f.recovered, f.before = v.Now, f.recovered
+		}
 	case old.Run.Generation != j.Run.Generation:
 		f.since = v.Now
 	case old.Move != nil && j.Move == nil && old.Move.Trial != nil:
@@ -54,6 +57,9 @@ func (f *following) follow(v View, old *Job) {
 		}
 	}
 }
+
+// A job is shaken while it has recovered twice within shakenTime, counting a recovery that is being planned.
+const shakenTime = time.Minute
 
 // A commit is taken to cost at least this.
 const leastCommit = 10 * time.Millisecond
@@ -149,6 +155,7 @@ func (l *Leader) request(v View, m Measurements) policy.Request {
 	return policy.Request{
 		Snapshot: s, Samples: m.Samples, Others: m.Others, Measured: m.Job,
 		Demands: run.Program.Demands, Goals: run.Program.Goals, Placement: run.Placement,
+		Shaken: v.Now.Sub(l.following.before) < shakenTime,
 	}
 }
 

@@ -3,6 +3,7 @@ package format
 import (
 	"encoding/binary"
 	"math"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -113,12 +114,14 @@ func (w *RowWriter) Append(dst []byte, b *tuple.Batch, row int) []byte {
 		clear(w.placed)
 	}
 	dst = append(dst, '{')
-	m := MembersOf(record)
-	for m.Next() {
-		if i := indexOf(w.names, m.Name); i < 0 {
-			dst = append(append(dst, m.Text...), ',')
-		} else if !w.placed[i] {
-			dst, w.placed[i] = w.appendColumn(dst, b, row, i), true
+	if len(record) > 0 {
+		m := MembersOf(record)
+		for m.Next() {
+			if i := indexOf(w.names, m.Name); i < 0 {
+				dst = append(append(dst, m.Text...), ',')
+			} else if !w.placed[i] {
+				dst, w.placed[i] = w.appendColumn(dst, b, row, i), true
+			}
 		}
 	}
 	for i := range w.columns {
@@ -130,7 +133,17 @@ func (w *RowWriter) Append(dst []byte, b *tuple.Batch, row int) []byte {
 }
 
 func (w *RowWriter) appendColumn(dst []byte, b *tuple.Batch, row, i int) []byte {
-	return append(AppendJSON(append(dst, w.labels[i]...), b.Columns[w.columns[i]].Value(row)), ',')
+	dst = append(dst, w.labels[i]...)
+	// The commonest kinds are spared the copies of a Value.
+	switch c := &b.Columns[w.columns[i]]; c.Kinds[row] {
+	case tuple.Int:
+		dst = strconv.AppendInt(dst, int64(c.Words[row]), 10)
+	case tuple.String:
+		dst = appendQuoted(dst, c.Bytes(row))
+	default:
+		dst = AppendJSON(dst, c.Value(row))
+	}
+	return append(dst, ',')
 }
 
 // RejectOf describes a row that a vertex could not process. Its raw form holds the fields that the batch has.

@@ -13,6 +13,12 @@ import (
 // convert gives a cell its declared type.
 func (d *Decoder) convert(slot int, cell *tuple.Value) (err error) {
 	kind, room := d.slots[slot].kind, &d.scratch[slot]
+	if kind == tuple.Int && cell.Kind == tuple.String && len(d.input.Missing) == 0 {
+		if end, whole := readDigits(cell.Bytes, 0); end == len(cell.Bytes) && end > 0 && end <= safeDigits {
+			cell.Kind, cell.Word = tuple.Int, whole
+			return nil
+		}
+	}
 	switch {
 	case d.isMissing(*cell):
 		*cell = tuple.Blank()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"unicode/utf8"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -68,16 +67,16 @@ func (t *table) split(data []byte, quoting bool) (end int, ok bool) {
 // since a loop over each would be mispredicted for every cell.
 func cellEnd(data []byte, i int, delimiter byte) int {
 	for ; i+8 <= len(data); i += 8 {
-		word := binary.LittleEndian.Uint64(data[i:])
-		a, b := word^lowBits*uint64(delimiter), word^lowBits*'\n'
-		if stops := ((a-lowBits)&^a | (b-lowBits)&^b) & highBits; stops != 0 {
+		if stops := cellStops(binary.LittleEndian.Uint64(data[i:i+8]), delimiter); stops != 0 {
 			return i + bits.TrailingZeros64(stops)>>3
 		}
 	}
-	for i < len(data) && data[i] != delimiter && data[i] != '\n' {
-		i++
-	}
-	return i
+	return min(len(data), i+bits.TrailingZeros64(cellStops(lastBytes(data, i), delimiter))>>3)
+}
+
+func cellStops(word uint64, delimiter byte) uint64 {
+	a, b := word^lowBits*uint64(delimiter), word^lowBits*'\n'
+	return ((a-lowBits)&^a | (b-lowBits)&^b) & highBits
 }
 
 func (t *table) skipPadding(data []byte, i int) int {
@@ -144,7 +143,7 @@ func (d *Decoder) parseCSV(row []byte) error {
 	case width > len(t.names) || len(t.cells) < len(t.names):
 		return fmt.Errorf("the row has %d cells and the header %d; if the header was misread, set header_line or delimiter",
 			len(t.cells), len(t.names))
-	case !utf8.Valid(row):
+	case !d.isUTF8(row):
 		return errNotUTF8
 	case t.commas && d.input.Decimal == "":
 		if err := d.checkPoints(); err != nil {
@@ -152,9 +151,12 @@ func (d *Decoder) parseCSV(row []byte) error {
 		}
 	}
 	d.begin()
+	verbatim := !t.padded && !t.commas && len(d.input.Missing) == 0 && d.record < 0
 	for i, slot := range t.slots {
-		if slot >= 0 || d.record >= 0 {
-			d.putCell(t.names[i], slot, t.cells[i])
+		if cell := &t.cells[i]; verbatim && !cell.quoted && len(cell.text) > 0 {
+			d.setBytes(slot, tuple.String, cell.text)
+		} else if slot >= 0 || d.record >= 0 {
+			d.putCell(t.names[i], slot, *cell)
 		}
 	}
 	d.finish()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -32,14 +33,19 @@ type Decoder struct {
 	spare        []byte
 	whole, built []byte
 	times        TimeReader
-	members      []knownMember
+	members      knownMembers
+	groups       []int
 	table        table
+	// checked is set while records come from text that is known to be UTF-8.
+	checked bool
 }
 
 // NewDecoder returns a decoder for one task.
 func (l *Layout) NewDecoder() *Decoder {
 	d := &Decoder{Layout: l, cells: make([]tuple.Value, len(l.slots)), scratch: make([][]byte, len(l.slots))}
 	d.Batch.Resize(len(l.Out.Schema))
+	d.members.forget()
+	d.groups = make([]int, 2*len(l.slotAt))
 	d.times = l.Timing.NewReader()
 	d.parse = map[string]func([]byte) error{
 		"lines": d.parseLine, "json": d.parseJSON, "csv": d.parseCSV, "tsv": d.parseCSV, "msgpack": d.parseMsgpack,
@@ -88,6 +94,8 @@ func (d *Decoder) Decode(record []byte) error {
 	return nil
 }
 
+func (d *Decoder) isUTF8(record []byte) bool { return d.checked || utf8.Valid(record) }
+
 func (d *Decoder) timeCell() tuple.Value {
 	cell := d.cells[d.timeSlot]
 	if cell.Kind != tuple.Null || d.parentSlot < 0 || d.cells[d.parentSlot].Kind != tuple.JSON {
@@ -132,11 +140,15 @@ func (d *Decoder) put(name []byte, slot int, v tuple.Value) {
 
 // putText is put for text that is not missing. It spares each cell the copies of a Value.
 func (d *Decoder) putText(name []byte, slot int, text []byte) {
-	if slot >= 0 {
-		d.cells[slot].Kind, d.cells[slot].Bytes = tuple.String, text
-	}
+	d.setBytes(slot, tuple.String, text)
 	if d.record >= 0 {
 		d.built = append(appendQuoted(append(appendQuoted(d.built, name), ':'), text), ',')
+	}
+}
+
+func (d *Decoder) setBytes(slot int, kind tuple.Kind, content []byte) {
+	if slot >= 0 {
+		d.cells[slot].Kind, d.cells[slot].Bytes = kind, content
 	}
 }
 

@@ -4,19 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
-
-// knownMember is what led up to one of the previous record's values, such as `,"name":`. Records nearly always
-// repeat their names in order, so one comparison replaces scanning a name and looking it up.
-type knownMember struct {
-	lead []byte
-	slot int
-}
-
-const maxKnownMembers = 256
 
 func (d *Decoder) parseJSON(s []byte) error {
 	first := skipSpace(s, 0)
@@ -31,42 +21,43 @@ func (d *Decoder) parseJSON(s []byte) error {
 		return errors.New("the line is not a JSON object; the json format is one whole object a line, " +
 			"which `jq -c '.[]'` makes of an array")
 	}
-	i := first
+	i, m := first, &d.members.start
 	for n := 0; ; n++ {
-		var slot int
-		if n < len(d.members) && bytes.HasPrefix(s[i:], d.members[n].lead) {
-			i, slot = skipSpace(s, i+len(d.members[n].lead)), d.members[n].slot
-		} else if next := skipSpace(s, i+1-min(n, 1)); at(s, next) == '}' {
-			i = next + 1
+		// A known order is never as long as MaxFields.
+		if next := m.next[0]; next.leads(s, i) && (len(next.lead) <= 16 || bytes.HasPrefix(s[i:], next.lead)) {
+			i, m = i+len(next.lead), next
+		} else if end := skipSpace(s, i+1-min(n, 1)); at(s, end) == '}' {
+			i = end + 1
 			break
 		} else if n >= MaxFields {
 			return errManyFields
-		} else if i, slot = d.learnMember(s, i, n); i < 0 {
+		} else if i, m = d.findMember(s, i, m); i < 0 {
 			return brokenJSON(s, ^i)
 		}
-		start := i
-		switch c := at(s, i); {
-		case c == '"':
-			var escaped bool
-			if i, escaped = skipString(s, i+1); slot >= 0 && i >= 0 && !escaped {
-				d.cells[slot].Kind, d.cells[slot].Bytes = tuple.String, s[start+1:i-1]
+		// Plain text and plain numbers are read here, in one pass.
+		start, slot := i, m.slot
+		if c := at(s, i); c == '"' {
+			if i = plainEnd(s, i+1); at(s, i) == '"' {
+				d.setBytes(slot, tuple.String, s[start+1:i])
+				i++
 				continue
 			}
-		case c-'1' < 9:
+		} else if c-'1' < 9 {
 			var whole uint64
-			for ; uint(i) < uint(len(s)) && s[i]-'0' <= 9; i++ {
-				whole = whole*10 + uint64(s[i]-'0')
-			}
-			if next := at(s, i); next == '.' || next|0x20 == 'e' || i-start > 18 {
-				i = skipNumber(s, start)
-			} else if slot >= 0 {
-				d.cells[slot].Kind, d.cells[slot].Word = tuple.Int, whole
+			if i, whole = readDigits(s, i); at(s, i) == '.' {
+				if i = skipDigits(s, i+1); i >= 0 && at(s, i)|0x20 != 'e' {
+					d.setBytes(slot, tuple.Decimal, s[start:i])
+					continue
+				}
+			} else if at(s, i)|0x20 != 'e' && i-start <= safeDigits {
+				if slot >= 0 {
+					d.cells[slot].Kind, d.cells[slot].Word = tuple.Int, whole
+				}
 				continue
 			}
-		default:
-			i = skipValue(s, i, 1)
 		}
-		if i < 0 {
+		start = skipSpace(s, start)
+		if i = skipValue(s, start, 1); i < 0 {
 			return brokenJSON(s, ^i)
 		}
 		if slot >= 0 {
@@ -76,37 +67,13 @@ func (d *Decoder) parseJSON(s []byte) error {
 	if end := skipSpace(s, i); end < len(s) {
 		return brokenJSON(s, end)
 	}
-	if !utf8.Valid(s) {
+	if !d.isUTF8(s) {
 		return errNotUTF8
 	}
 	if d.record >= 0 {
 		d.keepJSON(s[first:i])
 	}
 	return nil
-}
-
-// learnMember reads up to the value of a record's nth member.
-func (d *Decoder) learnMember(s []byte, from, n int) (value, slot int) {
-	i := skipSpace(s, from)
-	if n > 0 && at(s, i) != ',' {
-		return ^i, -1
-	}
-	name, escaped, value := skipName(s, skipSpace(s, i+1))
-	if value < 0 {
-		return value, -1
-	}
-	if escaped {
-		d.spare = appendUnescaped(d.spare[:0], name)
-		name = d.spare
-	}
-	slot = d.slot(name)
-	if n < maxKnownMembers {
-		if n == len(d.members) {
-			d.members = append(d.members, knownMember{})
-		}
-		d.members[n] = knownMember{append(d.members[n].lead[:0], s[from:value]...), slot}
-	}
-	return value, slot
 }
 
 // keepJSON makes the Record column, which is on one line.

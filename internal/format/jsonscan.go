@@ -42,23 +42,62 @@ func stringStops(w uint64) uint64 {
 	return ((w ^ lowBits*0x02 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) &^ w & highBits
 }
 
+// plainEnd passes the text of a string up to its first quote, backslash or control character.
+func plainEnd(s []byte, i int) int {
+	for ; i+8 <= len(s); i += 8 {
+		if stops := stringStops(binary.LittleEndian.Uint64(s[i : i+8])); stops != 0 {
+			return i + bits.TrailingZeros64(stops)>>3
+		}
+	}
+	return i + bits.TrailingZeros64(stringStops(lastBytes(s, i)))>>3
+}
+
+// lastBytes is the fewer than eight bytes from i on as a word, filled up with zeros.
+func lastBytes(s []byte, i int) (word uint64) {
+	if len(s) >= 8 {
+		return binary.LittleEndian.Uint64(s[len(s)-8:]) >> uint(8*(i+8-len(s)))
+	}
+	for j := len(s) - 1; j >= i; j-- {
+		word = word<<8 | uint64(s[j])
+	}
+	return word
+}
+
+// safeDigits is how many digits always fit an Int.
+const safeDigits = 18
+
+var powersOfTen = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// readDigits returns the end of a run of digits and their value, which wraps if there are too many.
+func readDigits(s []byte, i int) (end int, value uint64) {
+	for {
+		var word uint64
+		if i+8 <= len(s) {
+			word = binary.LittleEndian.Uint64(s[i : i+8])
+		} else {
+			word = lastBytes(s, i)
+		}
+		word ^= lowBits * '0'
+		n := bits.TrailingZeros64((word+lowBits*(0x80-10)|word)&highBits) >> 3
+		// The digits move to the top, and neighbours then merge into numbers of two, four and eight.
+		word <<= uint(64 - 8*n)
+		word = (word * (10<<8 + 1) >> 8) & 0x00FF00FF00FF00FF
+		word = (word * (100<<16 + 1) >> 16) & 0x0000FFFF0000FFFF
+		if i, value = i+n, value*powersOfTen[n]+word*(10000<<32+1)>>32; n < 8 {
+			return i, value
+		}
+	}
+}
+
 // skipString starts after the opening quote.
 func skipString(s []byte, i int) (end int, escaped bool) {
 	for {
-		for i+8 <= len(s) {
-			if stops := stringStops(binary.LittleEndian.Uint64(s[i:])); stops != 0 {
-				i += bits.TrailingZeros64(stops) >> 3
-				break
-			}
-			i += 8
-		}
+		i = plainEnd(s, i)
 		switch c := at(s, i); {
 		case c == '"':
 			return i + 1, escaped
 		case c < ' ':
 			return ^i, false
-		case c != '\\':
-			i++
 		case unescaped[at(s, i+1)] != 0:
 			i, escaped = i+2, true
 		case hexEscape(s[i:]) >= 0:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"unicode/utf8"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -18,6 +19,8 @@ const (
 	firstBuffer, usualBuffer = 16 << 10, 256 << 10
 	// A reject keeps this much of a record that is past the limit.
 	shownOfLong = 1 << 10
+	// So much text is checked for UTF-8 at once, which is several times quicker than record by record.
+	checkedAtOnce = 4 << 10
 )
 
 // ErrWaiting is what an input returns, and a Reader passes on, when it has nothing now but has not ended.
@@ -247,13 +250,20 @@ func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
 	if borrowing {
 		d.Batch.Columns[0].Borrow(data)
 	}
-	used, line := 0, r.Line
+	used, line, checkedTo := 0, r.Line, 0
+	if d.format != "json" && !d.tabular() {
+		checkedTo = len(data)
+	}
 	for stop := int(min(r.Stop-r.Offset, int64(len(data)))); limit > 0 && used < stop; limit-- {
 		record, length, lines, err := r.cut(data[used:])
 		if err != nil && used == 0 {
 			return err
 		} else if length == 0 {
 			break
+		}
+		if used+length > checkedTo {
+			checkedTo = used + max(length, bytes.LastIndexByte(data[used:min(used+checkedAtOnce, len(data))], '\n')+1)
+			d.checked = utf8.Valid(data[used:checkedTo])
 		}
 		if borrowing {
 			d.Batch.Columns[0].AppendWord(tuple.String, tuple.Span(used, len(record)))
@@ -269,6 +279,7 @@ func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
 	if borrowing {
 		d.Batch.Columns[0].Data = data[:used:used]
 	}
+	d.checked = false
 	r.pass(used, int(line-r.Line))
 	return nil
 }

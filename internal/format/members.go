@@ -1,0 +1,99 @@
+package format
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// knownMember is what has led up to a value in earlier JSON records, such as `,"name":`. Records nearly always
+// repeat their names in order, so one comparison replaces scanning a name and looking it up.
+type knownMember struct {
+	// head and tail are the first and the last word of lead. They are one, under mask, if it is shorter than a word.
+	head, tail, mask uint64
+	tailAt           int
+	slot             int
+	// next holds the members that have followed this one, the latest first, for inputs with several kinds of record.
+	next [4]*knownMember
+	lead []byte
+}
+
+// knownMembers is a tree of the orders in which members have come. Once it is full it starts afresh in the same memory.
+type knownMembers struct {
+	start knownMember
+	all   []*knownMember
+	used  int
+}
+
+const (
+	maxKnownMembers = 1024
+	maxKnownLead    = 256
+)
+
+// noMember leads nowhere, as no record is so long.
+var noMember = &knownMember{tailAt: 1 << 30}
+
+var noMembers = [4]*knownMember{noMember, noMember, noMember, noMember}
+
+func (k *knownMembers) forget() { k.start.next, k.used = noMembers, 0 }
+
+// leads compares the ends of the lead, which is all of it up to 16 bytes, with what s has at i.
+func (m *knownMember) leads(s []byte, i int) bool {
+	end := i + m.tailAt + 8
+	return end <= len(s) &&
+		binary.LittleEndian.Uint64(s[i:end])&m.mask == m.head &&
+		binary.LittleEndian.Uint64(s[end-8:end])&m.mask == m.tail
+}
+
+// findMember reads up to the value of the member that follows another.
+func (d *Decoder) findMember(s []byte, from int, before *knownMember) (value int, m *knownMember) {
+	for i, m := range before.next {
+		if m != noMember && bytes.HasPrefix(s[from:], m.lead) {
+			before.promote(m, i)
+			return from + len(m.lead), m
+		}
+	}
+	i := skipSpace(s, from)
+	if before != &d.members.start && at(s, i) != ',' {
+		return ^i, nil
+	}
+	name, escaped, value := skipName(s, skipSpace(s, i+1))
+	if value < 0 {
+		return value, nil
+	}
+	if escaped {
+		d.spare = appendUnescaped(d.spare[:0], name)
+		name = d.spare
+	}
+	return value, d.members.add(before, s[from:value], d.slot(name))
+}
+
+func (m *knownMember) promote(next *knownMember, from int) {
+	for ; from > 0; from-- {
+		m.next[from] = m.next[from-1]
+	}
+	m.next[0] = next
+}
+
+func (k *knownMembers) add(before *knownMember, lead []byte, slot int) *knownMember {
+	full := k.used == maxKnownMembers
+	if full {
+		k.forget()
+	}
+	if k.used == len(k.all) {
+		k.all = append(k.all, new(knownMember))
+	}
+	m := k.all[k.used]
+	k.used++
+	if m.slot, m.next = slot, noMembers; full || len(lead) > maxKnownLead {
+		return m
+	}
+	m.lead, m.tailAt, m.mask = append(m.lead[:0], lead...), max(0, len(lead)-8), 1<<(8*len(lead))-1
+	if len(lead) < 8 {
+		m.head = lastBytes(lead, 0)
+		m.tail = m.head
+	} else {
+		m.head, m.tail = binary.LittleEndian.Uint64(lead), binary.LittleEndian.Uint64(lead[m.tailAt:])
+	}
+	before.promote(m, len(before.next)-1)
+	return m
+}

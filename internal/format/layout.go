@@ -18,9 +18,10 @@ type Layout struct {
 	// Timing is never nil.
 	Timing *Timing
 
-	format  string
-	input   Input
-	pattern *regexp.Regexp
+	format   string
+	input    Input
+	pattern  *regexp.Regexp
+	firstTry firstTry
 	// A slot is a field that is decoded. The first ones are the leading columns; the rest only serve the time.
 	slots   []slot
 	slotOf  map[string]int
@@ -53,7 +54,7 @@ func NewParser(name string, pattern *regexp.Regexp, typing Typing, needs tuple.N
 	l := &Layout{format: name, input: Input{Typing: typing}, pattern: pattern}
 	switch {
 	case pattern != nil:
-		l.format = "pattern"
+		l.format, l.firstTry = "pattern", firstTryOf(pattern)
 		for _, group := range pattern.SubexpNames() {
 			if group != "" && !slices.Contains(l.Out.Fields, group) {
 				l.Out.Fields = append(l.Out.Fields, group)

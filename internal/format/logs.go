@@ -8,19 +8,6 @@ import (
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-func (d *Decoder) parsePattern(text []byte) error {
-	match := d.pattern.FindSubmatchIndex(text)
-	if match == nil {
-		return errors.New("the text does not match the pattern")
-	}
-	for group, slot := range d.slotAt {
-		if slot >= 0 && match[2*group] >= 0 {
-			d.cells[slot] = tuple.OfText(text[match[2*group]:match[2*group+1]])
-		}
-	}
-	return nil
-}
-
 // closingQuote is the position of the quote that closes the one that text starts with, or -1.
 func closingQuote(text []byte) int {
 	for i := 1; ; i++ {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -88,10 +89,7 @@ func classOf(pattern *regexp.Regexp) *runeClass {
 	return class
 }
 
-func (c *runeClass) has(r rune) bool {
-	at, isBound := slices.BinarySearch(c.bounds, r)
-	return isBound || at%2 == 1
-}
+func (c *runeClass) has(r rune) bool { return format.InClass(c.bounds, r) }
 
 // members has a bit for each of 1 to 64 ASCII characters. Each test takes eight, the last of which may overlap.
 func (c *runeClass) members(chunk []byte) (mask uint64) {

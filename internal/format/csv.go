@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -67,7 +66,7 @@ func (t *table) split(data []byte, quoting bool) (end int, ok bool) {
 // since a loop over each would be mispredicted for every cell.
 func cellEnd(data []byte, i int, delimiter byte) int {
 	for ; i+8 <= len(data); i += 8 {
-		if stops := cellStops(binary.LittleEndian.Uint64(data[i:i+8]), delimiter); stops != 0 {
+		if stops := cellStops(wordAt(data, i), delimiter); stops != 0 {
 			return i + bits.TrailingZeros64(stops)>>3
 		}
 	}

@@ -37,6 +37,9 @@ func at(s []byte, i int) byte {
 	return 0
 }
 
+// wordAt is the eight bytes from a position on. Stating the capacity spares the load several instructions.
+func wordAt(s []byte, i int) uint64 { return binary.LittleEndian.Uint64(s[i : i+8 : i+8]) }
+
 // stringStops sets the high bit of the first quote, backslash or control character in a word, and maybe later ones.
 func stringStops(w uint64) uint64 {
 	return ((w ^ lowBits*0x02 - lowBits*0x21) | (w ^ lowBits*'\\' - lowBits)) &^ w & highBits
@@ -45,7 +48,7 @@ func stringStops(w uint64) uint64 {
 // plainEnd passes the text of a string up to its first quote, backslash or control character.
 func plainEnd(s []byte, i int) int {
 	for ; i+8 <= len(s); i += 8 {
-		if stops := stringStops(binary.LittleEndian.Uint64(s[i : i+8])); stops != 0 {
+		if stops := stringStops(wordAt(s, i)); stops != 0 {
 			return i + bits.TrailingZeros64(stops)>>3
 		}
 	}
@@ -55,7 +58,7 @@ func plainEnd(s []byte, i int) int {
 // lastBytes is the fewer than eight bytes from i on as a word, filled up with zeros.
 func lastBytes(s []byte, i int) (word uint64) {
 	if len(s) >= 8 {
-		return binary.LittleEndian.Uint64(s[len(s)-8:]) >> uint(8*(i+8-len(s)))
+		return wordAt(s, len(s)-8) >> uint(8*(i+8-len(s)))
 	}
 	for j := len(s) - 1; j >= i; j-- {
 		word = word<<8 | uint64(s[j])
@@ -73,7 +76,7 @@ func readDigits(s []byte, i int) (end int, value uint64) {
 	for {
 		var word uint64
 		if i+8 <= len(s) {
-			word = binary.LittleEndian.Uint64(s[i : i+8])
+			word = wordAt(s, i)
 		} else {
 			word = lastBytes(s, i)
 		}

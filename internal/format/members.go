@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"encoding/binary"
 )
 
 // knownMember is what has led up to a value in earlier JSON records, such as `,"name":`. Records nearly always
@@ -40,8 +39,8 @@ func (k *knownMembers) forget() { k.start.next, k.used = noMembers, 0 }
 func (m *knownMember) leads(s []byte, i int) bool {
 	end := i + m.tailAt + 8
 	return end <= len(s) &&
-		binary.LittleEndian.Uint64(s[i:end])&m.mask == m.head &&
-		binary.LittleEndian.Uint64(s[end-8:end])&m.mask == m.tail
+		wordAt(s, i)&m.mask == m.head &&
+		wordAt(s, end-8)&m.mask == m.tail
 }
 
 // findMember reads up to the value of the member that follows another.
@@ -92,7 +91,7 @@ func (k *knownMembers) add(before *knownMember, lead []byte, slot int) *knownMem
 		m.head = lastBytes(lead, 0)
 		m.tail = m.head
 	} else {
-		m.head, m.tail = binary.LittleEndian.Uint64(lead), binary.LittleEndian.Uint64(lead[m.tailAt:])
+		m.head, m.tail = wordAt(lead, 0), wordAt(lead, m.tailAt)
 	}
 	before.promote(m, len(before.next)-1)
 	return m

@@ -4,11 +4,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
 // Chunk takes one shard from Parent to Point. If Parent is zero it is a base, and holds the whole shard.
+// Its Data must not be changed, since a shard that cut or applied it may share that memory.
 type Chunk struct {
 	Shard         cluster.ShardID
 	Point, Parent cluster.Point
@@ -22,6 +24,9 @@ func (c Chunk) IsBase() bool { return c.Parent == cluster.Point{} }
 // that many bytes of entries follow, or none, which drops the table.
 const deltaVersion = 1
 
+// headRoom is enough for the head of a chunk's data, or for that of a table in it.
+const headRoom = 3 * binary.MaxVarintLen64
+
 // Errors of Apply. After ErrBadDelta, as after ErrNoParent, the shard is as it was.
 var (
 	ErrNoParent = errors.New("the shard is not at the delta's parent")
@@ -32,19 +37,22 @@ var (
 // so this also commits the previous cut.
 func (s *Shard) Cut(id cluster.ShardID, point cluster.Point) Chunk {
 	s.Commit(s.cut.point)
-	size := 0
+	size := headRoom * (1 + len(s.dropped))
 	for _, t := range s.tables {
 		if changed := len(t.log) - t.cut; changed > 0 {
-			size += changed + 3*binary.MaxVarintLen64
+			size += headRoom + changed
 		}
 	}
-	data := appendHead(make([]byte, 0, size+16), s.Watermark)
+	data := appendHead(Buffer(size), s.Watermark)
 	for _, t := range s.dropped {
 		data = appendTable(data, t.ID, nil)
 	}
 	for _, t := range s.tables {
 		if len(t.log) > t.cut {
 			data = appendTable(data, t.ID, t.log[t.cut:])
+			if t.cut == 0 && t.garbage == 0 && isBlob(t.Len(), len(t.log)) {
+				t.log = slices.Clip(data[len(data)-len(t.log):])
+			}
 		}
 	}
 	chunk := Chunk{Shard: id, Point: point, Parent: s.cut.point, Data: data}
@@ -65,11 +73,15 @@ func (s *Shard) markCut(point cluster.Point) {
 func (s *Shard) Fold(id cluster.ShardID) Chunk {
 	s.Rewind(s.cut.point)
 	s.Commit(s.cut.point)
-	data := appendHead(nil, s.Watermark)
+	size := headRoom
 	for _, t := range s.tables {
 		if t.garbage > 0 {
 			t.compact()
 		}
+		size += headRoom + len(t.log)
+	}
+	data := appendHead(Buffer(size), s.Watermark)
+	for _, t := range s.tables {
 		if len(t.log) > 0 {
 			data = appendTable(data, t.ID, t.log)
 		}
@@ -89,7 +101,7 @@ func (s *Shard) Apply(c Chunk) error {
 		return ErrNoParent
 	}
 	s.Commit(c.Parent)
-	s.change(watermark, changes)
+	s.change(watermark, changes, true)
 	s.markCut(c.Point)
 	return nil
 }
@@ -101,7 +113,7 @@ func Import(base []byte) (*Shard, error) {
 		return nil, err
 	}
 	s := NewShard()
-	s.change(watermark, changes)
+	s.change(watermark, changes, false)
 	return s, nil
 }
 
@@ -111,7 +123,8 @@ type tableChange struct {
 	count   int
 }
 
-func (s *Shard) change(watermark int64, changes []tableChange) {
+// change may share the entries' memory only if the shard is cut before it is next written.
+func (s *Shard) change(watermark int64, changes []tableChange, share bool) {
 	s.Watermark = watermark
 	for _, c := range changes {
 		if len(c.entries) == 0 {
@@ -122,7 +135,12 @@ func (s *Shard) change(watermark int64, changes []tableChange) {
 		if t.Len() == 0 {
 			t.index.resize(c.count)
 		}
-		t.replay(c.entries)
+		if share && len(t.log) == 0 && isBlob(c.count, len(c.entries)) {
+			t.log = slices.Clip(c.entries)
+			t.linkFrom(0)
+		} else {
+			t.replay(c.entries)
+		}
 	}
 }
 

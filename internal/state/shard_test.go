@@ -193,6 +193,31 @@ func TestShardAgreesWithAMap(t *testing.T) {
 	}
 }
 
+func TestWritingABlobLeavesTheChunkThatItShares(t *testing.T) {
+	id, hash := TableID{Part: 1}, tuple.Hash(nil)
+	blob := bytes.Repeat([]byte{1}, copyStep)
+	owner, standby := NewShard(), NewShard()
+	owner.Table(id).Put(hash, nil, blob)
+	owner.Table(TableID{Part: 2}).Put(hash, nil, []byte("after"))
+	chunk := owner.Cut(cluster.ShardID{}, cluster.Point{Attempt: 1, Epoch: 1})
+	sent := bytes.Clone(chunk.Data)
+	imported, err := Import(chunk.Data)
+	if err != nil || standby.Apply(chunk) != nil {
+		t.Fatal("the chunk was refused")
+	}
+	for _, shard := range []*Shard{owner, standby, imported} {
+		shard.Table(id).Put(tuple.Hash([]byte("k")), []byte("k"), nil)
+		value, _ := shard.Table(id).Update(hash, nil, 0)
+		value[0]++
+		if !bytes.Equal(chunk.Data, sent) {
+			t.Fatal("a write changed the chunk")
+		}
+		if shard != imported && (!shard.Rewind(chunk.Point) || !bytes.Equal(shard.Table(id).Get(hash, nil), blob)) {
+			t.Fatal("undoing the write did not bring the blob back")
+		}
+	}
+}
+
 func TestDamagedDeltaLeavesTheShardAlone(t *testing.T) {
 	owner, standby := NewShard(), NewShard()
 	owner.SetNote("offset", []byte("1"))

@@ -285,6 +285,11 @@ func (t *Table) replay(entries []byte) {
 	at := len(t.log)
 	t.reserve(len(entries))
 	t.log = AppendLarge(t.log, entries)
+	t.linkFrom(at)
+}
+
+// linkFrom points the index at each entry from a place in the log to its end.
+func (t *Table) linkFrom(at int) {
 	// Short loops over a run of entries let the processor fetch for all of them at once.
 	var hashes [64]uint64
 	var guesses [len(hashes)]uint32
@@ -364,7 +369,7 @@ func (t *Table) compact() {
 
 func (t *Table) dropGarbage() {
 	live := len(t.log) - t.garbage
-	log := allocate[byte](live + live/4)[:0]
+	log := Buffer(live + live/4)
 	for i, s := range t.index.slots {
 		if s != 0 {
 			_, _, end := t.entry(s.at())

@@ -21,7 +21,7 @@ type batch struct {
 // tail is the segment being appended to. It is made by the first write, so that a store opens on a full disk.
 type tail struct {
 	segment *segment
-	buffer  []byte
+	backlog backlog
 	// torn is set while the file may hold more than was synced.
 	torn bool
 }
@@ -112,17 +112,22 @@ func (s *Store) prepareTail() error {
 func (t *tail) write(chunks []state.Chunk) (records []*record, size int64, err error) {
 	room := 0
 	for _, c := range chunks {
-		room += maxHead + len(c.Data)
+		if room += maxHead; len(c.Data) < largeChunk {
+			room += len(c.Data)
+		}
 	}
-	buf := slices.Grow(t.buffer[:0], room)
-	if cap(buf) <= maxIdleBuffer {
-		t.buffer = buf
-	}
+	t.backlog.gathered = slices.Grow(t.backlog.gathered, room)
 	records = make([]*record, len(chunks))
 	for i, c := range chunks {
-		buf, records[i] = t.segment.encode(buf, c)
+		records[i] = t.segment.encode(&t.backlog, c)
 	}
-	if _, err = t.segment.file.WriteAt(buf, t.segment.size); err == nil {
+	for _, part := range t.backlog.take() {
+		if err == nil && len(part) > 0 {
+			_, err = t.segment.file.WriteAt(part, t.segment.size+size)
+			size += int64(len(part))
+		}
+	}
+	if err == nil {
 		err = t.segment.file.Sync()
 	}
 	if err != nil {
@@ -130,7 +135,7 @@ func (t *tail) write(chunks []state.Chunk) (records []*record, size int64, err e
 		_ = t.mend() // Tried again before anything else is written.
 		return nil, 0, err
 	}
-	return records, int64(len(buf)), nil
+	return records, size, nil
 }
 
 // mend cuts off a failed write. After a failed sync the kernel may still show the bytes though it will never

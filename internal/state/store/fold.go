@@ -56,7 +56,7 @@ type folding struct {
 
 	number  uint64
 	out     *segment
-	buffer  []byte
+	backlog backlog
 	written map[cluster.ShardID][]*record
 }
 
@@ -165,26 +165,28 @@ func nearlyFolded(records []*record) bool {
 }
 
 func (f *folding) add(c state.Chunk) error {
-	var r *record
-	f.buffer, r = f.out.encode(f.buffer, c)
-	f.written[c.Shard] = append(f.written[c.Shard], r)
-	if len(f.buffer) < foldPiece {
+	f.written[c.Shard] = append(f.written[c.Shard], f.out.encode(&f.backlog, c))
+	if f.backlog.size < foldPiece {
 		return nil
 	}
 	return f.flush()
 }
 
 func (f *folding) flush() error {
-	for piece := range slices.Chunk(f.buffer, 2*foldPiece) {
-		if _, err := f.out.file.WriteAt(piece, f.out.size); err != nil {
-			return err
+	synced, end := f.out.size, f.out.size+f.backlog.size
+	for _, part := range f.backlog.take() {
+		for piece := range slices.Chunk(part, 2*foldPiece) {
+			if _, err := f.out.file.WriteAt(piece, f.out.size); err != nil {
+				return err
+			}
+			if f.out.size += int64(len(piece)); f.out.size == end || f.out.size-synced >= 2*foldPiece {
+				if err := f.out.file.Sync(); err != nil {
+					return err
+				}
+				synced = f.out.size
+			}
 		}
-		if err := f.out.file.Sync(); err != nil {
-			return err
-		}
-		f.out.size += int64(len(piece))
 	}
-	f.buffer = f.buffer[:0]
 	return nil
 }
 

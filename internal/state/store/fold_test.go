@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -32,6 +33,27 @@ func TestFoldKeepsOnlyWhatMayBeNeeded(t *testing.T) {
 		behind.check(t, s, at(2))
 		must(t, s.Append(late))
 		o.check(t, s, retried(6))
+	}
+}
+
+func TestLargeChunksAmongSmallOnes(t *testing.T) {
+	d, large, small := newFakeDisk(), newOwner(first), newOwner(second)
+	s := opened(t, d)
+	var chunks []state.Chunk
+	for epoch := uint64(1); epoch <= 4; epoch++ {
+		put(large.Shard, 2, "piece", bytes.Repeat([]byte{byte(epoch)}, 3*largeChunk))
+		chunks = append(chunks, small.cut(at(epoch)), large.cut(at(epoch)))
+	}
+	must(t, errors.Join(s.Append(chunks[:5]...), s.Append(chunks[5:]...)))
+	for from := uint64(1); from <= 2; from++ {
+		for _, s := range []*Store{opened(t, d.crash(nil)), s} {
+			must(t, s.Damage())
+			for epoch := from; epoch <= 4; epoch++ {
+				large.check(t, s, at(epoch))
+				small.check(t, s, at(epoch))
+			}
+		}
+		must(t, s.fold(t.Context(), at(2)))
 	}
 }
 

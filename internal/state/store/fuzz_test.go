@@ -1,20 +1,28 @@
 package store
 
 import (
+	"slices"
 	"testing"
+
+	"github.com/thalweg-io/thalweg/internal/state"
 )
+
+func encoded(c state.Chunk) []byte {
+	var b backlog
+	(&segment{salt: 1}).encode(&b, c)
+	return slices.Concat(b.take()...)
+}
 
 // Bytes in the middle of a segment cost at most the records that they lie in.
 func FuzzSegments(f *testing.F) {
 	chunks := newOwner(first).cuts(1, 2)
-	sound, _ := (&segment{salt: 1}).encode(nil, chunks[1])
+	sound := encoded(chunks[1])
 	f.Add(sound)
 	f.Add(sound[:len(sound)-1])
 	f.Add([]byte{marker, marker, 0x80})
 	f.Fuzz(func(t *testing.T, middle []byte) {
 		seg, d := &segment{number: 1, salt: 1}, newFakeDisk()
-		content, _ := seg.encode(nil, chunks[0])
-		content, _ = seg.encode(append(content, middle...), chunks[1])
+		content := slices.Concat(encoded(chunks[0]), middle, encoded(chunks[1]))
 		file, err := d.Create(seg.name())
 		must(t, err)
 		_, err = file.WriteAt(content, 0)

@@ -88,8 +88,31 @@ func (seg *segment) unpin() {
 	}
 }
 
-// encode adds a chunk to a buffer that will be written at the segment's end.
-func (seg *segment) encode(buf []byte, c state.Chunk) ([]byte, *record) {
+// backlog is what will be written at a segment's end. Small chunks are gathered, so that one write takes many.
+// Large ones are written from where they are.
+type backlog struct {
+	parts [][]byte
+	// The gathered bytes before closed are among the parts.
+	gathered []byte
+	closed   int
+	size     int64
+}
+
+// largeChunk is the size from which a write of its own costs less than a copy.
+const largeChunk = 256 << 10
+
+// take empties the backlog, and returns its bytes in order. They are good until its next use.
+func (b *backlog) take() [][]byte {
+	parts, gathered := append(b.parts, b.gathered[b.closed:]), b.gathered[:0]
+	if *b = (backlog{}); cap(gathered) <= maxIdleBuffer {
+		b.gathered = gathered
+	}
+	return parts
+}
+
+// encode adds a chunk to the segment's backlog.
+func (seg *segment) encode(b *backlog, c state.Chunk) *record {
+	buf := b.gathered
 	start, checksum := len(buf), crc32.Checksum(c.Data, castagnoli)
 	buf = append(buf, marker)
 	for _, field := range [headFields]uint64{
@@ -100,9 +123,15 @@ func (seg *segment) encode(buf []byte, c state.Chunk) ([]byte, *record) {
 	}
 	buf = binary.LittleEndian.AppendUint32(buf, checksum)
 	buf = binary.LittleEndian.AppendUint32(buf, crc32.Update(seg.salt, castagnoli, buf[start:]))
-	return state.AppendLarge(buf, c.Data), &record{
+	b.size += int64(len(buf) - start + len(c.Data))
+	if len(c.Data) < largeChunk {
+		b.gathered = append(buf, c.Data...)
+	} else {
+		b.parts, b.gathered, b.closed = append(b.parts, buf[b.closed:], c.Data), buf, len(buf)
+	}
+	return &record{
 		shard: c.Shard, point: c.Point, parent: c.Parent,
-		segment: seg, offset: seg.size + int64(len(buf)), size: int64(len(c.Data)), checksum: checksum,
+		segment: seg, offset: seg.size + b.size - int64(len(c.Data)), size: int64(len(c.Data)), checksum: checksum,
 	}
 }
 
@@ -186,7 +215,7 @@ func (seg *segment) damagedAt(offset int64) error {
 
 // read returns the chunk in memory of its own. Every failure is ErrDamaged.
 func (r *record) read() (state.Chunk, error) {
-	data := make([]byte, r.size)
+	data := state.Buffer(int(r.size))[:r.size]
 	if n, err := r.segment.file.ReadAt(data, r.offset); n < len(data) {
 		return state.Chunk{}, fmt.Errorf("%w: %w", r.segment.damagedAt(r.offset), err)
 	}

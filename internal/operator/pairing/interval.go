@@ -13,6 +13,8 @@ const (
 	shortestPeriod = int64(time.Second / time.Microsecond)
 	// stepsPerPeriod is how finely misses are timed.
 	stepsPerPeriod = 8
+	// rowsWarmed is how many rows have their lists fetched together.
+	rowsWarmed = 128
 )
 
 // Forever is the Within of a join that keeps every row until the input ends. Its sides have no Time.
@@ -29,6 +31,7 @@ type Interval struct {
 	// near has a place for each shard, and batches counts those so far.
 	near    []neighbours
 	batches uint64
+	warmer  state.Warmer
 	// restamped is the batch at hand, with times.
 	restamped tuple.Batch
 	times     tuple.Column
@@ -51,6 +54,9 @@ func (j *Interval) Process(b *tuple.Batch) {
 	j.batches++
 	j.out.begin(j.side, b)
 	for row, hash := range j.keys.Hashes {
+		if row%rowsWarmed == 0 {
+			j.warm(b, row, min(row+rowsWarmed, b.Len))
+		}
 		shard, at := j.env.Shards[j.shardIndex(row)], side.timeOf(b, row)
 		switch {
 		case side.Time >= 0 && at < shard.Watermark:
@@ -68,6 +74,26 @@ func (j *Interval) Process(b *tuple.Batch) {
 		}
 	}
 	j.out.flush()
+}
+
+// warm fetches the lists that some rows will be added to, and look into.
+func (j *Interval) warm(b *tuple.Batch, from, to int) {
+	for row := from; row < to; row++ {
+		hash, at := j.keys.Hashes[row], j.Sides[j.side].timeOf(b, row)
+		near := j.around(row, at)
+		j.warmer.Add(near.own, hash)
+		for _, heads := range near.others {
+			if j.reaches(heads, at) {
+				j.warmer.Add(heads, hash)
+			}
+		}
+	}
+	j.warmer.Warm()
+}
+
+// reaches reports whether a table, which may be nil, can hold partners for a row of a time.
+func (j *Interval) reaches(heads *state.Table, at int64) bool {
+	return heads != nil && heads.ID.Time <= at+j.Within && heads.ID.Time+j.period > at-j.Within
 }
 
 func (s *Side) timeOf(b *tuple.Batch, row int) int64 {
@@ -123,7 +149,7 @@ func (j *Interval) missKeyless(row int) {
 func (j *Interval) pair(shard *state.Shard, near *neighbours, row int, at int64) (paired bool) {
 	hash, key, other := j.keys.Hashes[row], j.keys.Key(row), 1-j.side
 	for _, heads := range near.others {
-		if heads == nil || heads.ID.Time > at+j.Within || heads.ID.Time+j.period <= at-j.Within {
+		if !j.reaches(heads, at) {
 			continue
 		}
 		head := heads.Get(hash, key)

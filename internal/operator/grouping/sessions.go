@@ -1,7 +1,6 @@
 package grouping
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
@@ -24,19 +23,16 @@ type sessions struct {
 	oldestPane, timedPane int64
 	timers                []timer
 	timerKeys             []byte
-	warmer                state.Warmer
+	// timerRoom is the memory of timers, which lose their front as they fire.
+	timerRoom []timer
+	warmer    state.Warmer
 }
 
 // timersWarmed is how many timers have their groups fetched together.
 const timersWarmed = 128
 
-// timer is void if its group has had a later row since.
-type timer struct {
-	due           int64
-	keyAt, keyEnd int
-}
-
-func byDue(a, b timer) int { return cmp.Compare(a.due, b.due) }
+// usualKey is about the length of a key that is one number.
+const usualKey = 8
 
 func newSessions(in *intake, out *output) *sessions {
 	values := len(in.def.Values)
@@ -98,7 +94,19 @@ func (s *sessions) newTimer(latest int64, key []byte) timer {
 }
 
 func (s *sessions) setTimers(pane int64) {
-	s.timedPane, s.timers, s.timerKeys = pane, s.timers[:0], s.timerKeys[:0]
+	groups := 0
+	for _, shard := range s.env.Shards {
+		if shard == nil {
+			continue
+		}
+		if table := shard.Lookup(groupsAt(pane)); table != nil {
+			groups += table.Len()
+		}
+	}
+	if groups > cap(s.timerRoom) || groups < cap(s.timerRoom)/4 {
+		s.timerRoom = make([]timer, 0, groups+groups/8)
+	}
+	s.timedPane, s.timers, s.timerKeys = pane, s.timerRoom, slices.Grow(s.timerKeys[:0], groups*usualKey)
 	for _, shard := range s.env.Shards {
 		if shard == nil {
 			continue
@@ -108,7 +116,7 @@ func (s *sessions) setTimers(pane int64) {
 			s.timers = append(s.timers, s.newTimer(latest, g.Key))
 		}
 	}
-	slices.SortFunc(s.timers, byDue)
+	sortTimers(s.timers)
 }
 
 func (s *sessions) Advance(watermark int64) {

@@ -204,17 +204,21 @@ func TestAggregateTellsSimilarKeysApart(t *testing.T) {
 }
 
 func TestAggregateSlidesASumThatOutgrowsItsCell(t *testing.T) {
-	sliding := &Window{Size: spanOf(2 * time.Second), Slide: spanOf(time.Second)}
-	rig := aggregateRig(t, Aggregate{Values: aggregateValues("sum(x)"), Window: sliding}, 1)
-	rig.feed(slices.Repeat([][]tuple.Value{keyedRow("a", tuple.OfInt(math.MaxInt64), 0)}, 10000)...)
-	rig.feed(keyedRow("a", tuple.OfString("0.0000000000000001"), 1e6))
-	rig.advance(1e6)
-	rig.cut()
-	rig.open()
-	rig.advance(tuple.EndOfTime)
-	var sums []string
-	for _, row := range rig.rows {
-		sums = append(sums, keyedLine(row[3]))
+	// Only a window of many panes has a queue.
+	for _, panes := range []int{2, 9} {
+		sliding := &Window{Size: spanOf(time.Duration(panes) * time.Second), Slide: spanOf(time.Second)}
+		rig := aggregateRig(t, Aggregate{Values: aggregateValues("sum(x)"), Window: sliding}, 1)
+		rig.feed(slices.Repeat([][]tuple.Value{keyedRow("a", tuple.OfInt(math.MaxInt64), 0)}, 10000)...)
+		rig.feed(keyedRow("a", tuple.OfString("0.0000000000000001"), 1e6))
+		rig.advance(1e6)
+		rig.cut()
+		rig.open()
+		rig.advance(tuple.EndOfTime)
+		var sums []string
+		for _, row := range rig.rows {
+			sums = append(sums, keyedLine(row[3]))
+		}
+		both := slices.Repeat([]string{"92233720368547758070000.0000000000000001"}, panes-1)
+		sameLines(t, sums, slices.Concat([]string{"92233720368547758070000"}, both, []string{"0.0000000000000001"}))
 	}
-	sameLines(t, sums, []string{"92233720368547758070000", "92233720368547758070000.0000000000000001", "0.0000000000000001"})
 }

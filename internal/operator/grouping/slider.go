@@ -15,7 +15,12 @@ type slider struct {
 	folder *fold.Folder
 	queues []*paneQueue
 	total  *state.Shard
+	// queued is set if a window has so many panes that a queue costs less than merging them all.
+	queued bool
 }
+
+// fewPanes is about how many merges a queue costs for each group and window.
+const fewPanes = 5
 
 // paneQueue is a shard's current window as a queue made of two stacks. New panes are merged into back.
 // When the oldest pane of back is to leave, all of them are merged into front instead, newest first,
@@ -37,8 +42,11 @@ type replacement struct {
 	key, cells, end int
 }
 
-func newSlider(specs, layout []fold.Spec, shards int) *slider {
-	return &slider{folder: fold.New(specs, layout, false), queues: make([]*paneQueue, shards), total: state.NewShard()}
+func newSlider(specs, layout []fold.Spec, shards int, panes int64) *slider {
+	return &slider{
+		folder: fold.New(specs, layout, false), queues: make([]*paneQueue, shards), total: state.NewShard(),
+		queued: panes > fewPanes,
+	}
 }
 
 func (s *slider) forget(i int) { s.queues[i] = nil }
@@ -52,13 +60,6 @@ func panesWithin(shard *state.Shard, part uint16, from, to int64) []*state.Table
 
 // slide emits each group of a shard's next window.
 func (s *slider) slide(i int, shard *state.Shard, start, end int64, emit func(fold.Group)) {
-	q := s.queues[i]
-	if q == nil || q.backFrom < start {
-		q = s.refill(shard, start, end)
-	} else {
-		q.evict(start)
-		s.push(q, shard, end)
-	}
 	total := s.total.Table(groupsAt(0))
 	mergeAll := func(from *state.Shard, tables ...*state.Table) {
 		for _, table := range tables {
@@ -67,12 +68,10 @@ func (s *slider) slide(i int, shard *state.Shard, start, end int64, emit func(fo
 			}
 		}
 	}
-	if s.queues[i] = q; q.scratch.Lookup(fold.SideOf(q.front.ID)) == nil {
+	if q := s.queue(i, shard, start, end); q != nil {
 		mergeAll(q.scratch, q.front, q.back)
 		mergeAll(shard, q.apart...)
 	} else {
-		// A sum outgrew its cell within front.
-		s.forget(i)
 		mergeAll(shard, panesWithin(shard, partGroups, start, end)...)
 	}
 	mergeAll(shard, panesWithin(shard, partStragglers, start, end)...)
@@ -81,6 +80,25 @@ func (s *slider) slide(i int, shard *state.Shard, start, end int64, emit func(fo
 	}
 	total.Reset()
 	s.total.Table(fold.SideOf(total.ID)).Reset()
+}
+
+// queue moves a shard's queue on to a window. It returns nil if the panes are to be merged one by one.
+func (s *slider) queue(i int, shard *state.Shard, start, end int64) *paneQueue {
+	if !s.queued {
+		return nil
+	}
+	q := s.queues[i]
+	if q == nil || q.backFrom < start {
+		q = s.refill(shard, start, end)
+	} else {
+		q.evict(start)
+		s.push(q, shard, end)
+	}
+	if s.queues[i] = q; q.scratch.Lookup(fold.SideOf(q.front.ID)) != nil {
+		// A sum outgrew its cell within front.
+		s.forget(i)
+	}
+	return s.queues[i]
 }
 
 func (s *slider) refill(shard *state.Shard, start, end int64) *paneQueue {

@@ -39,7 +39,7 @@ func newWindows(in *intake, out *output, layout []fold.Spec) *windows {
 	return &windows{
 		intake: in, out: out, grid: def.Grid, clock: window.NewClock(def.Zone, def.Grid),
 		recent: make([]openPane, shards), ends: make([]int64, shards), nextEnd: tuple.StartOfTime,
-		slider: newSlider(def.specs(), layout, shards),
+		slider: newSlider(def.specs(), layout, shards, def.Grid.Size/def.Grid.Pane),
 	}
 }
 

@@ -65,8 +65,9 @@ func (d *Decoder) Decode(record []byte) error {
 	var moment int64
 	if d.timeSlot >= 0 {
 		var err error
-		if cell := &d.cells[d.timeSlot]; cell.Kind == tuple.Int && d.times.isUnix(cell.Int()) {
-			moment = cell.Int() * d.times.unit
+		// cell.Int() would copy the whole cell, and so wait until the stores of its parts had landed.
+		if cell := &d.cells[d.timeSlot]; cell.Kind == tuple.Int && d.times.isUnix(int64(cell.Word)) {
+			moment = int64(cell.Word) * d.times.unit
 		} else if moment, err = d.times.Read(d.timeCell()); err != nil {
 			return fmt.Errorf("%s: %w", d.input.Time.Field, err)
 		}

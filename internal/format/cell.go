@@ -13,13 +13,8 @@ import (
 // convert gives a cell its declared type.
 func (d *Decoder) convert(slot int, cell *tuple.Value) (err error) {
 	kind, room := d.slots[slot].kind, &d.scratch[slot]
-	if kind == tuple.Int && cell.Kind == tuple.String && len(d.input.Missing) == 0 {
-		if end, whole := readDigits(cell.Bytes, 0); end == len(cell.Bytes) && end > 0 && end <= safeDigits {
-			cell.Kind, cell.Word = tuple.Int, whole
-			return nil
-		}
-	}
 	switch {
+	case len(d.input.Missing) == 0 && (cell.Kind == kind || d.convertPlain(cell, kind)):
 	case d.isMissing(*cell):
 		*cell = tuple.Blank()
 	case kind == tuple.Null || cell.Kind == tuple.Null || cell.Kind == kind:
@@ -36,6 +31,31 @@ func (d *Decoder) convert(slot int, cell *tuple.Value) (err error) {
 		*cell, err = d.toNumber(*cell, kind, room)
 	}
 	return err
+}
+
+// convertPlain is toNumber for bare digits, which for a float may have a point. It reports whether the cell was such.
+func (d *Decoder) convertPlain(cell *tuple.Value, kind tuple.Kind) bool {
+	if cell.Kind != tuple.String && cell.Kind != tuple.Decimal || kind != tuple.Int && kind != tuple.Float {
+		return false
+	}
+	text := cell.Bytes
+	end, units := readDigits(text, 0)
+	switch {
+	case end == 0 || len(text) > safeDigits:
+		return false
+	case end == len(text) && kind == tuple.Int:
+		cell.Word = units
+	case end == len(text):
+		cell.Word = math.Float64bits(float64(units))
+	case kind == tuple.Float && d.input.Decimal != "," && text[end] == '.' && skipDigits(text, end+1) == len(text):
+		// So few digits are always in range.
+		f, _ := strconv.ParseFloat(string(text), 64)
+		cell.Word = math.Float64bits(f)
+	default:
+		return false
+	}
+	cell.Kind = kind
+	return true
 }
 
 // shown quotes a value for a message.

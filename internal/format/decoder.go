@@ -34,6 +34,7 @@ type Decoder struct {
 	whole, built []byte
 	times        TimeReader
 	members      knownMembers
+	pairs        []knownPair
 	groups       []int
 	table        table
 	// checked is set while records come from text that is known to be UTF-8.

@@ -41,30 +41,56 @@ func (d *Decoder) parseLogfmt(text []byte) error {
 		if len(name) == 0 {
 			return fmt.Errorf("the text is not logfmt: a name is expected at byte %d", i+1)
 		}
-		slot, v := d.slot(name), tuple.OfText(bareName)
+		slot, value := d.slotOfPair(fields-1, name), bareName
 		if at(text, i) == '=' {
 			pairs, i = pairs+1, i+1
 			if start = i; at(text, i) == '"' {
 				if i, _ = skipString(text, i+1); i < 0 {
 					return fmt.Errorf("the quoted value of %s is not closed, or has a broken escape", name)
 				}
-				v = ValueOf(text[start:i], d.room(slot))
+				value = ValueOf(text[start:i], d.room(slot)).Bytes
 			} else {
 				for at(text, i) > ' ' {
 					i++
 				}
-				if v = tuple.OfText(text[start:i]); i == start {
-					v = tuple.Blank()
+				if value = text[start:i]; i == start {
+					d.put(name, slot, tuple.Blank())
+					continue
 				}
 			}
 		}
-		d.put(name, slot, v)
+		if len(d.input.Missing) == 0 {
+			d.putText(name, slot, value)
+		} else {
+			d.put(name, slot, tuple.OfText(value))
+		}
 	}
 	if pairs == 0 {
 		return errors.New("the text is not logfmt: it has no name=value")
 	}
 	d.finish()
 	return nil
+}
+
+// knownPair is a name of the previous logfmt line.
+type knownPair struct {
+	name []byte
+	slot int
+}
+
+// slotOfPair looks up a line's nth name only if it differs from that of the line before.
+func (d *Decoder) slotOfPair(n int, name []byte) int {
+	if n >= maxKnownMembers || len(name) > maxKnownLead {
+		return d.slot(name)
+	}
+	for n >= len(d.pairs) {
+		d.pairs = append(d.pairs, knownPair{})
+	}
+	known := &d.pairs[n]
+	if !bytes.Equal(known.name, name) {
+		known.name, known.slot = append(known.name[:0], name...), d.slot(name)
+	}
+	return known.slot
 }
 
 // bareName is the value of a logfmt name that stands alone.

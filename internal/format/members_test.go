@@ -80,18 +80,22 @@ func TestOnlyTheLinesThatAreNotUTF8AreRejected(t *testing.T) {
 	}
 }
 
-func TestPlainIntegersConvertLikeOthers(t *testing.T) {
+func TestPlainNumbersConvertLikeOthers(t *testing.T) {
 	r := rand.New(rand.NewPCG(9, 10))
-	for _, mark := range []string{"", ".", ","} {
-		typing := Typing{Fields: job.Mapping[string]{{Key: "a", Value: "int"}}, Decimal: mark}
+	for i := range 6 {
+		mark, kind := []string{"", ".", ","}[i/2], []tuple.Kind{tuple.Int, tuple.Float}[i%2]
+		typing := Typing{Fields: job.Mapping[string]{{Key: "a", Value: kind.String()}}, Decimal: mark}
 		layout, err := Input{Format: "json", Typing: typing}.Layout("", tuple.Needs{}.With("a"), true)
 		if err != nil {
 			t.Fatal(err)
 		}
 		d := layout.NewDecoder()
 		for range 3000 {
-			text := tuple.OfString(oneOf(r, "", "", "00", "-", " ") + randomDigits(r) + oneOf(r, "", "", ".000", ",5", "/", ":"))
-			want, wantErr := d.toNumber(text, tuple.Int, new([]byte))
+			text := tuple.OfString(oneOf(r, "", "", "00", "-", " ") + randomDigits(r) + oneOf(r, "", "", ".000", ".25", ".", ",5", "/", ":"))
+			if number, _ := tuple.ParseNumber(text.Bytes); number.Kind == tuple.Decimal && r.IntN(2) == 0 {
+				text = number
+			}
+			want, wantErr := d.toNumber(text, kind, new([]byte))
 			got := text
 			if err := d.convert(0, &got); (err == nil) != (wantErr == nil) || got.Kind != want.Kind || got.Word != want.Word {
 				t.Fatalf("%q is %v, %v, want %v, %v", text.Bytes, got, err, want, wantErr)

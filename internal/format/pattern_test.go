@@ -1,11 +1,14 @@
 package format
 
 import (
+	"errors"
 	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
 func TestFirstTryAgreesWithTheLibrary(t *testing.T) {
@@ -36,5 +39,30 @@ func TestFirstTryAgreesWithTheLibrary(t *testing.T) {
 	}
 	if matched < 1000 {
 		t.Errorf("only %d texts matched at the first try", matched)
+	}
+}
+
+func TestLogfmtNamesMayChangeFromLineToLine(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	layout, err := NewParser("logfmt", nil, Typing{}, tuple.Needs{}.With("a", "b", "ab"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	used := layout.NewDecoder()
+	for range 1000 {
+		line := "c=0"
+		for range r.IntN(5) {
+			line += " " + oneOf(r, "a", "b", "ab", "c") + oneOf(r, "", "=", "=1", `="x\ny"`, `=""`)
+		}
+		fresh := layout.NewDecoder()
+		used.Batch.Reset()
+		if err := errors.Join(used.Decode([]byte(line)), fresh.Decode([]byte(line))); err != nil {
+			t.Fatal(line, err)
+		}
+		for i := range fresh.Batch.Columns {
+			if got, want := used.Batch.Columns[i].Value(0), fresh.Batch.Columns[i].Value(0); !sameValue(got, want) {
+				t.Fatalf("%s: %v, want %v", line, got, want)
+			}
+		}
 	}
 }

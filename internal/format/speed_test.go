@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -70,17 +71,26 @@ func BenchmarkRead(b *testing.B) {
 	}
 }
 
-func BenchmarkPattern(b *testing.B) {
-	pattern := regexp.MustCompile(`^seq=(?P<seq>\d+) key=(?P<key>\d+) amount=(?P<amount>\d+)`)
-	layout, err := NewParser("", pattern, Typing{}, tuple.Needs{}.With("seq", "key", "amount"))
-	if err != nil {
-		b.Fatal(err)
-	}
-	d, line := layout.NewDecoder(), []byte("seq=12345 key=678 amount=901")
-	for b.Loop() {
-		d.Batch.Reset()
-		if err := d.Decode(line); err != nil {
+func BenchmarkParse(b *testing.B) {
+	pattern := regexp.MustCompile(`^seq=(?P<seq>\d+) key=(?P<key>\d+) amount=(?P<amount>\S+)`)
+	typed := Typing{Fields: job.Mapping[string]{{Key: "seq", Value: "int"}, {Key: "amount", Value: "float"}}}
+	for _, c := range []struct {
+		name    string
+		pattern *regexp.Regexp
+		typing  Typing
+	}{{"pattern", pattern, Typing{}}, {"logfmt", nil, Typing{}}, {"typed", nil, typed}} {
+		layout, err := NewParser("logfmt", c.pattern, c.typing, tuple.Needs{}.With("seq", "key", "amount"))
+		if err != nil {
 			b.Fatal(err)
 		}
+		b.Run(c.name, func(b *testing.B) {
+			d, line := layout.NewDecoder(), []byte("seq=12345 key=678 amount=90.15")
+			for b.Loop() {
+				d.Batch.Reset()
+				if err := d.Decode(line); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

@@ -136,19 +136,22 @@ func (p *parser) Process(b *tuple.Batch) {
 	p.decoder.Batch.Reset()
 	p.rows = p.rows[:0]
 	for row := range b.Len {
-		v := b.Columns[p.field].Value(row)
-		if !v.Kind.HasBytes() {
-			p.text = tuple.AppendText(p.text[:0], v)
-			v.Bytes = p.text
+		texts := &b.Columns[p.field]
+		var text []byte
+		if texts.Kinds[row].HasBytes() {
+			text = texts.Bytes(row)
+		} else {
+			p.text = tuple.AppendText(p.text[:0], texts.Value(row))
+			text = p.text
 		}
-		switch err := p.decoder.Decode(v.Bytes); {
+		switch err := p.decoder.Decode(text); {
 		case err == nil:
 			p.rows = append(p.rows, int32(row))
-		case v.Kind == tuple.String && p.in[p.field].Name == "line" && len(bytes.TrimSpace(v.Bytes)) == 0:
+		case texts.Kinds[row] == tuple.String && p.in[p.field].Name == "line" && len(bytes.TrimSpace(text)) == 0:
 		// A blank line of a log holds nothing to lose.
 		default:
 			reject := format.RejectOf(p.in, b, row, err.Error())
-			reject.Raw = bytes.Clone(v.Bytes)
+			reject.Raw = bytes.Clone(text)
 			p.env.Reject(reject)
 		}
 	}

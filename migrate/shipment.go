@@ -66,7 +66,7 @@ func receiveShipment(frames *transport.Frames, heard func()) (s shipment, err er
 		if large.Index < 0 || large.Index >= len(s.Chunks) || large.Size < 0 {
 			return s, errBadShipment
 		}
-		data := state.Buffer(min(large.Size, 1<<30)) // the size may be damaged
+		data := make([]byte, 0, min(large.Size, 1<<30)) // the size may be damaged
 		for len(data) < large.Size {
 			piece, err := frames.Read()
 			if err != nil || len(piece) > large.Size-len(data) {

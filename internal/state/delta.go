@@ -43,7 +43,7 @@ func (s *Shard) Cut(id cluster.ShardID, point cluster.Point) Chunk {
 			size += headRoom + changed
 		}
 	}
-	data := appendHead(Buffer(size), s.Watermark)
+	data := appendHead(make([]byte, 0, size), s.Watermark)
 	for _, t := range s.dropped {
 		data = appendTable(data, t.ID, nil)
 	}
@@ -80,7 +80,7 @@ func (s *Shard) Fold(id cluster.ShardID) Chunk {
 		}
 		size += headRoom + len(t.log)
 	}
-	data := appendHead(Buffer(size), s.Watermark)
+	data := appendHead(make([]byte, 0, size), s.Watermark)
 	for _, t := range s.tables {
 		if len(t.log) > 0 {
 			data = appendTable(data, t.ID, t.log)

@@ -21,9 +21,6 @@ func allocate[T byte | slot](n int) []T {
 	return memory
 }
 
-// Buffer returns empty room for n bytes, such as a chunk's data, in huge pages if it is large.
-func Buffer(n int) []byte { return allocate[byte](n)[:0] }
-
 // isBlob reports whether a table's whole log is one large entry, as a piece of a sink's output is. Once cut, such a
 // table shares the memory of its chunk: what is cut is never written again, and a later entry moves the log.
 func isBlob(entries, bytes int) bool { return entries == 1 && bytes >= copyStep }
@@ -39,7 +36,7 @@ func (t *Table) grow(more int) {
 	if needed := len(t.log) + more; needed < t.likelyBytes {
 		room = min(t.likelyBytes+t.likelyBytes/8, longestStep*needed)
 	}
-	t.log = AppendLarge(Buffer(min(room, absent)), t.log)
+	t.log = AppendLarge(allocate[byte](min(room, absent))[:0], t.log)
 }
 
 // AppendLarge is append, in steps. One long copy cannot be interrupted, and a garbage collection that is waiting

@@ -369,7 +369,7 @@ func (t *Table) compact() {
 
 func (t *Table) dropGarbage() {
 	live := len(t.log) - t.garbage
-	log := Buffer(live + live/4)
+	log := allocate[byte](live + live/4)[:0]
 	for i, s := range t.index.slots {
 		if s != 0 {
 			_, _, end := t.entry(s.at())

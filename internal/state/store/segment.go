@@ -215,7 +215,7 @@ func (seg *segment) damagedAt(offset int64) error {
 
 // read returns the chunk in memory of its own. Every failure is ErrDamaged.
 func (r *record) read() (state.Chunk, error) {
-	data := state.Buffer(int(r.size))[:r.size]
+	data := make([]byte, r.size)
 	if n, err := r.segment.file.ReadAt(data, r.offset); n < len(data) {
 		return state.Chunk{}, fmt.Errorf("%w: %w", r.segment.damagedAt(r.offset), err)
 	}

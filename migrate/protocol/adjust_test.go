@@ -52,7 +52,9 @@ func (w *world) recent(time.Time, time.Duration) (m protocol.Measurements) {
 }
 
 // surge sets a load, which may well be too much for the job.
-func (w *world) surge() { w.load = load{offered: taskRate * (0.1 + 2*w.Float64()), shared: w.chance(0.5)} }
+func (w *world) surge() {
+	w.load = load{offered: taskRate * (0.1 + 2*w.Float64()), shared: w.chance(0.5)}
+}
 
 func (w *world) counters() int { return len(w.job().Run.Placement[counter].Tasks) }
 

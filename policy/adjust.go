@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -26,6 +27,8 @@ type Adjuster struct {
 	placed    sighting
 	placement cluster.Placement
 	watches   watches
+	// left is the placement before that.
+	left cluster.Placement
 	// fewest holds the most tasks that each vertex has needed since it was first seen to need fewer.
 	fewest []int
 	// rate is the input rate that FTDG's steps were last tried for.
@@ -91,7 +94,8 @@ func (a *Adjuster) Adjust(r Request, now time.Time) (*Change, error) {
 		return nil, err
 	}
 	if !a.placement.Equal(r.Placement) {
-		a.placement, a.placed, a.watches = r.Placement, sighting{now, c.inputRate()}, watches{}
+		a.left, a.placement = a.placement, r.Placement
+		a.placed, a.watches = sighting{now, c.inputRate()}, watches{}
 	}
 	if !c.behind() && c.overload == 0 {
 		a.Interval = c.Interval
@@ -114,6 +118,27 @@ func (a *Adjuster) Adjust(r Request, now time.Time) (*Change, error) {
 	return &Change{plan, c.trialOf(next)}, nil
 }
 
+// Restart has each wait start over, after a break in the job's running. What has been learnt of its changes stays.
+func (a *Adjuster) Restart() { a.watches, a.trend = watches{}, nil }
+
+// A job that is neither behind nor late does not move back to where it was less than this long ago.
+const returnHold = time.Minute
+
+// returns reports whether a change would only take back the last one, for a gain that the job can wait for. An agent's
+// own work is put down to whichever tasks it runs, so the node that they have just left tends to look the better one.
+func (a *Adjuster) returns(c *candidate, next *change, now time.Time) bool {
+	if len(a.left) != len(next.stages) || now.Sub(a.placed.at) >= returnHold || c.behind() || c.overdue() ||
+		next.Rule == Failing || !slices.Equal(c.counts(), next.counts()) || slices.Equal(c.at, next.at) {
+		return false
+	}
+	for v, s := range next.stages {
+		if !slices.EqualFunc(a.left[v].Tasks, next.at[s.first:s.end], func(node string, h int) bool { return next.hosts[h].Name == node }) {
+			return false
+		}
+	}
+	return true
+}
+
 // Adapts reports whether a policy ever changes a job that is running.
 func Adapts(policy string) bool { return policy != RoundRobin && policy != RStorm }
 
@@ -133,7 +158,7 @@ type remedy struct {
 func (a *Adjuster) firstOf(c *candidate, now time.Time, relief bool, remedies ...remedy) *change {
 	for _, r := range remedies {
 		if p := c.Goals.Policy; p == Auto && r.auto || p == FTDG && r.ftdg || p == TdStream && r.tdStream {
-			if next := r.find(); next != nil && !a.forbids(barred{next.Rule, relief}, c, now) {
+			if next := r.find(); next != nil && !a.forbids(barred{next.Rule, relief}, c, now) && !a.returns(c, next, now) {
 				next.relief = relief
 				return next
 			}

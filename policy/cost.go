@@ -101,7 +101,8 @@ func (h *host) queueing(load float64) float64 {
 // running is a task's wait and its failure-aware running time on a host (FTDG, eq. 5 and 11).
 func (m *model) running(s *stage, h *host, hostWait, loopLoad float64) float64 {
 	cpu := s.cost / h.speed
-	return max(cpu*hostWait, (cpu+s.wait)*h.queue(loopLoad)) + failureAware(cpu+s.wait, h.failures, m.recovery)
+	return max(cpu*hostWait, (cpu+s.wait)*h.queue(loopLoad)) + (cpu+s.wait)*s.siblings +
+		failureAware(cpu+s.wait, h.failures, m.recovery)
 }
 
 // evaluate is the cost model. It takes time in proportion to the tasks, not to the pairs that a shuffle joins.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"math"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -37,6 +38,8 @@ type stage struct {
 	channels [][]channel
 	// chains is the stage whose loops this one's tasks join when they share a host, or -1.
 	chains int
+	// siblings is how many tuples of its own burst the last one waits for at a task.
+	siblings float64
 }
 
 type channel struct {
@@ -77,6 +80,7 @@ func (p *planner) newModel(counts []int, wary bool) *model {
 		}
 		s := &m.stages[v]
 		*s = stage{work: w, first: len(m.tasks), end: len(m.tasks) + count, pool: p.poolOf(v, wary), chains: -1}
+		s.siblings = math.Ceil(w.burst/float64(count)) - 1
 		m.addTasks(v)
 		m.keep(v)
 	}

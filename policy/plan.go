@@ -106,23 +106,7 @@ func Schedule(r Request) (Plan, error) {
 		return Plan{}, err
 	}
 	p.placeEach()
-	if p.needsReserve() {
-		roomy := *p
-		roomy.works = scaled(p.works, reserve)
-		c := roomy.by(p.Goals.Policy)
-		if c = p.model(c.counts(), c.wary).propose(c.origin, c.at); c.MeetsDeadline {
-			return c.plan(), nil
-		}
-	}
-	return p.by(p.Goals.Policy).plan(), nil
-}
-
-// reserve is how many times its input a shaken job is placed for. New tuples are late until a recovery's replay has
-// been worked off, and a job that has just enough capacity takes many times the outage to do that.
-const reserve = 2
-
-func (p *planner) needsReserve() bool {
-	return p.Shaken && p.Goals.Deadline > 0 && !p.flatOut && (p.Goals.Policy == Auto || p.Goals.Policy == FTDG)
+	return p.withReserve().plan(), nil
 }
 
 // Assess returns what the cost model says of a job where it is.

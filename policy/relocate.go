@@ -183,7 +183,7 @@ func (c *candidate) relocate() *change {
 
 // sparedBy reports whether another placement leaves the job as much headroom as it needs, or as it has.
 func (c *candidate) sparedBy(next *candidate) bool {
-	return next.overload <= c.overload && next.strain <= max(c.strain, Fill)*(1+roughly)
+	return next.overload <= c.overload && next.strain <= max(c.strain, Fill)*(1+roughly) && c.keepsReserve(next)
 }
 
 // polish takes a placement that shortens the path, or saves traffic between domains, by more than it costs.
@@ -273,7 +273,7 @@ func (c *candidate) shortenPath() *change {
 		for m.effort < adjustEffort/2 && m.evaluate(at).overload > leastOverload && m.criticalVertex(at, adjustEffort/8, true) {
 		}
 	}
-	if next := c.outcome(c.layouts, at); c.quickenedBy(next.latency) || c.relievedBy(next) {
+	if next := c.outcome(c.layouts, at); c.quickenedBy(next.latency) && c.keepsReserve(next) || c.relievedBy(next) {
 		return c.moveTo(next, Critical, cause)
 	}
 	wider, grown := c.duplicate(c.at, adjustEffort/4)

@@ -33,12 +33,10 @@ func (c *candidate) behind() bool {
 	})
 }
 
-// lag is how long the oldest unread tuple has waited at a source, going by the rate.
+// lag is how long the oldest unread tuple has waited at any source.
 func (c *candidate) lag() (lag time.Duration) {
 	for _, w := range c.works {
-		if rate := max(w.tuples, sumTasks(w.sample).Out); w.sample.Backlog > 1 && rate > 0 {
-			lag = max(lag, duration(float64(w.sample.Backlog)/rate))
-		}
+		lag = max(lag, w.sample.Lag())
 	}
 	return lag
 }
@@ -98,7 +96,7 @@ func (c *candidate) inputRate() float64 {
 }
 
 func (c *candidate) throughput() float64 {
-	return c.overSources(func(w work) float64 { return sumTasks(w.sample).Out })
+	return c.overSources(func(w work) float64 { return w.sample.Out() })
 }
 
 func (c *candidate) backlog() float64 {

@@ -14,6 +14,8 @@ type work struct {
 	feeds []feed
 	// tuples is the rate that it handles, and out the rate that it emits.
 	tuples, out, selectivity float64
+	// burst is how many tuples reach it at once, when one of a source's has been split.
+	burst float64
 	// cost is CPU seconds per tuple at speed 1, and wait the seconds without the CPU.
 	cost, wait, state float64
 	// upkeep is the CPU seconds that a tuple costs its node outside the task.
@@ -48,13 +50,14 @@ func workload(r *Request, t *terrain) []work {
 	for v, d := range r.Demands {
 		w := &works[v]
 		*w = work{
-			Demand: d, sample: r.Measured.Vertices[d.Name], selectivity: cmp.Or(d.Hints.Selectivity, 1),
+			Demand: d, sample: r.Measured.Vertices[d.Name], selectivity: cmp.Or(d.Hints.Selectivity, 1), burst: 1,
 			cost: cmp.Or(d.Hints.Cost, cluster.DefaultCost).Seconds(), wait: d.Hints.Wait.Seconds(), quiet: len(d.Inputs) > 0,
 		}
 		for i, from := range d.Inputs {
 			f := w.feed(i, &works[from])
 			if !f.Rejects && !works[from].quiet {
 				w.feeds, w.quiet, w.flatOut = append(w.feeds, f), false, w.flatOut || works[from].flatOut
+				w.burst = max(w.burst, math.Round(min(works[from].burst*works[from].selectivity*f.part, absurdRate)))
 			}
 		}
 		if len(d.Inputs) == 0 {

@@ -74,16 +74,8 @@ func (a *API) overview() client.Overview {
 // intake gives the tuples a second that the sources read, and how long the oldest that they have not read has waited.
 func intake(graph []client.Outline, gauges leader.Gauges) (read, lagMS float64) {
 	for _, v := range graph {
-		if len(v.Inputs) > 0 {
-			continue
-		}
-		sample, out := gauges.Vertices[v.Name], 0.0
-		for _, task := range sample.Tasks {
-			out += task.Out
-		}
-		read += out
-		if rate := max(sample.Offered, out); sample.Backlog > 1 && rate > 0 {
-			lagMS = max(lagMS, 1000*float64(sample.Backlog)/rate)
+		if sample := gauges.Vertices[v.Name]; len(v.Inputs) == 0 {
+			read, lagMS = read+sample.Out(), max(lagMS, milliseconds(sample.Lag()))
 		}
 	}
 	return read, lagMS

@@ -73,6 +73,25 @@ type VertexSample struct {
 	Output time.Duration
 }
 
+// Out is the tuples a second that all its tasks emit.
+func (s VertexSample) Out() (out float64) {
+	for _, task := range s.Tasks {
+		out += task.Out
+	}
+	return out
+}
+
+// Lag is how long the oldest unread tuple has waited at a source, going by the rate.
+func (s VertexSample) Lag() time.Duration {
+	// Adding a latency to this cannot overflow.
+	const mostSeconds = 1e9
+	rate := max(s.Offered, s.Out())
+	if s.Backlog <= 1 || rate <= 0 {
+		return 0
+	}
+	return time.Duration(min(float64(s.Backlog)/rate, mostSeconds) * float64(time.Second))
+}
+
 // TaskSample is one task's part of a JobSample.
 type TaskSample struct {
 	Node string

@@ -31,9 +31,15 @@ type following struct {
 	since, next time.Time
 	// heeded is the generation that was last judged. A verdict is given again if its command was refused.
 	heeded uint32
-	// recovered is when the attempt was first seen, and before when the one before it was. Neither counts a first attempt.
-	recovered, before time.Time
-	shards            shardWindow
+	// outage is set if a connector was waiting for the other side at the last decision.
+	outage bool
+	shards shardWindow
+}
+
+// startOver has nothing that was seen or measured until now count towards a change.
+func (f *following) startOver(now time.Time) {
+	f.since, f.next = now, now.Add(calmTime)
+	f.adjuster.Restart()
 }
 
 // follow notes a change of the record from old.
@@ -41,10 +47,7 @@ func (f *following) follow(v View, old *Job) {
 	j := v.Job
 	switch {
 	case old == nil || old.Attempt != j.Attempt:
-		f.since, f.next = v.Now, v.Now.Add(calmTime)
-		if j.Attempt > 1 {
-			f.recovered, f.before = v.Now, f.recovered
-		}
+		f.startOver(v.Now)
 	case old.Run.Generation != j.Run.Generation:
 		f.since = v.Now
 	case old.Move != nil && j.Move == nil && old.Move.Trial != nil:
@@ -52,9 +55,9 @@ func (f *following) follow(v View, old *Job) {
 	}
 	if old != nil && old.Run.Generation != j.Run.Generation {
 		f.shards.restart()
-		if !bytes.Equal(old.Run.Program.Spec, j.Run.Program.Spec) {
-			f.adjuster, f.shards = policy.Adjuster{}, shardWindow{}
-		}
+	}
+	if old != nil && !bytes.Equal(old.Run.Program.Spec, j.Run.Program.Spec) {
+		f.adjuster, f.shards = policy.Adjuster{}, shardWindow{}
 	}
 }
 
@@ -70,10 +73,10 @@ func (l *Leader) epochInterval(v View) time.Duration {
 	if planned := j.Run.Budget.Interval; planned > 0 {
 		interval = min(interval, cmp.Or(f.adjuster.Interval, planned))
 	}
-	if j.Run.Program.Goals.Deadline > 0 && j.Attempt > 1 {
+	if j.Run.Program.Goals.Deadline > 0 && !j.Recovered.IsZero() {
 		// New tuples are late while a recovery replays the last epoch, and failures come in clusters. This is Young's
 		// best time between checkpoints, with the time since the last failure for that until the next.
-		cost, quiet := max(l.timings.commit, leastCommit), max(v.Now.Sub(f.recovered), time.Second)
+		cost, quiet := max(l.timings.commit, leastCommit), max(v.Now.Sub(j.Recovered), time.Second)
 		interval = min(interval, time.Duration(math.Sqrt(2*float64(cost)*float64(quiet))))
 	}
 	return interval
@@ -83,7 +86,12 @@ func (l *Leader) epochInterval(v View) time.Duration {
 func (l *Leader) adjust(v View) *Command {
 	j, f := v.Job, &l.following
 	goals := j.Run.Program.Goals
-	if v.Recent == nil || !policy.Adapts(goals.Policy) && j.Run.Budget.Interval == 0 ||
+	// A sink that waits looks like one with too few tasks, and a source that waits like a fall of the input.
+	outage := !l.all(v, j.Run, func(r RunReport) bool { return r.Waiting == "" })
+	if outage || f.outage {
+		f.startOver(v.Now)
+	}
+	if f.outage = outage; v.Recent == nil || !policy.Adapts(goals.Policy) && j.Run.Budget.Interval == 0 ||
 		j.Phase != Running || j.Goal != Running || j.Move != nil || j.Export != nil || j.Closing != "" || !l.reached(v, f.next) {
 		return nil
 	}
@@ -129,8 +137,8 @@ func (l *Leader) look(v View, window time.Duration) (policy.Request, bool) {
 		if len(tasks) == 0 || unheard || m.Job.Vertices[d.Name].Stale {
 			return policy.Request{}, false
 		}
-		for i := 0; i < len(tasks) && len(d.Inputs) == 0; i++ {
-			read += tasks[i].Out * window.Seconds()
+		if len(d.Inputs) == 0 {
+			read += m.Job.Vertices[d.Name].Out() * window.Seconds()
 		}
 	}
 	// Waiting input is no matter of chance, however little of it a starved job gets through.
@@ -155,7 +163,7 @@ func (l *Leader) request(v View, m Measurements) policy.Request {
 	return policy.Request{
 		Snapshot: s, Samples: m.Samples, Others: m.Others, Measured: m.Job,
 		Demands: run.Program.Demands, Goals: run.Program.Goals, Placement: run.Placement,
-		Shaken: v.Now.Sub(l.following.before) < shakenTime,
+		Shaken: v.Now.Sub(v.Job.RecoveredBefore) < shakenTime,
 	}
 }
 

@@ -20,6 +20,8 @@ type load struct {
 	offered float64
 	// shared is set if the counter's tasks all wait for one thing, so that more of them get no more done.
 	shared bool
+	// outage is what the nodes say that a connector waits for.
+	outage string
 }
 
 // recent serves View.Recent.
@@ -144,5 +146,51 @@ func TestARecoveryEndsATrialUnjudged(t *testing.T) {
 		n.start()
 		unmeasured := func(text string) bool { return strings.Contains(text, "not measured, as the job recovered") }
 		require(slices.ContainsFunc(w.logged(protocol.Judged), unmeasured), "the verdicts are %q", w.logged(protocol.Judged))
+	})
+}
+
+func TestNothingMovesWhileAConnectorWaitsOutAnOutage(t *testing.T) {
+	lightStory(t, func(w *world) {
+		w.load = load{offered: 1.3 * taskRate, outage: "the server refuses connections"}
+		w.requireStill()
+		w.load.outage = ""
+		w.until("it scales out", func() bool { return w.counters() == 2 })
+	})
+}
+
+func TestAWaitStartsOverWhenAJobIsResumedWhereItWas(t *testing.T) {
+	lightStory(t, func(w *world) {
+		w.load.offered = 1.3 * taskRate
+		w.await(1500*time.Millisecond, never)
+		w.request(w.job().Stamp(protocol.Command{Goal: protocol.Paused}, w.view().Now), nil)
+		w.reaches(protocol.Paused)
+		w.await(policy.Hold, never)
+		w.request(w.job().Stamp(protocol.Command{Goal: protocol.Running}, w.view().Now), nil)
+		w.reaches(protocol.Running)
+		moves := func() bool { return w.job().Move != nil || w.counters() > 1 }
+		require(!w.await(2500*time.Millisecond, moves), "it moved for what it saw before the pause")
+		w.until("it scales out", moves)
+	})
+}
+
+func TestAnyLeaderKeepsRoomToReplayAfterTwoRecoveriesWithinAMinuteAndOnlyThen(t *testing.T) {
+	lightStory(t, func(w *world) {
+		w.job().Run.Program.Goals.Deadline = time.Minute
+		w.load.offered = taskRate / 2
+		failWithTheLeader := func() {
+			n, attempt := w.node(w.job().Run.Placement[counter].Tasks[0]), w.job().Attempt
+			n.crash()
+			w.elect()
+			w.until("it recovers", func() bool { return w.job().Attempt > attempt })
+			n.start()
+		}
+		for range 2 {
+			w.await(time.Minute, never)
+			failWithTheLeader()
+			require(!w.await(policy.Hold, func() bool { return w.counters() > 1 }), "it scaled out after one failure")
+		}
+		failWithTheLeader()
+		w.elect()
+		w.until("it scales out", func() bool { return w.counters() == 2 })
 	})
 }

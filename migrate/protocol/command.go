@@ -237,6 +237,7 @@ func (j *Job) start(c Command) []Event {
 	event := Event{Kind: Began, Text: fmt.Sprintf("attempt %d starts from epoch %d", j.Attempt, j.Committed.Epoch)}
 	if c.Start.Cause != "" {
 		event.Kind, event.Text = Recovered, event.Text+": "+c.Start.Cause
+		j.Recovered, j.RecoveredBefore = c.At, j.Recovered
 	}
 	return append(events, event)
 }

@@ -78,6 +78,8 @@ type Job struct {
 	Export  *Export
 	// Exported is when the last savepoint began or ended.
 	Exported time.Time
+	// Recovered is when the job last recovered from a failure, and RecoveredBefore the time before that.
+	Recovered, RecoveredBefore time.Time `msgpack:",omitempty"`
 }
 
 // Program is what a job file asks for.

@@ -266,8 +266,7 @@ func (l *Leader) snapshot(v View) policy.Snapshot {
 		}
 	}
 	s.Resting, s.CopyTarget = v.Job.Phase != Running, v.Job.Run.Budget.Copies
-	survive := v.Job.Run.Program.Survive
-	s.SpanDomains = survive == "domain" || survive == "" && len(domains) >= 3
+	s.SpanDomains = policy.SpansDomains(v.Job.Run.Program.Survive, len(domains))
 	return s
 }
 

@@ -156,7 +156,7 @@ type RunReport struct {
 	// Problem is an error that ended a task; Fatal ones fail the job, and the others pause it.
 	Problem string
 	Fatal   bool
-	// Waiting is why a sink cannot write at present.
+	// Waiting is why a source cannot read, or a sink write, at present.
 	Waiting string
 	// Received is the size of the shards that the run took over from other nodes, and Pause how long it took to.
 	Received int64

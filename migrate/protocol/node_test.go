@@ -234,7 +234,9 @@ func (p *part) step() {
 	report := p.Report(p.onDisk, p.inMemory)
 	report.DiskError, report.Exported = p.diskError, p.exported
 	for _, r := range p.runs {
-		report.Runs = append(report.Runs, r.report())
+		run := r.report()
+		run.Waiting = w.load.outage
+		report.Runs = append(report.Runs, run)
 	}
 	leader := n.leader
 	w.send(n.at, len(w.nodes), func() { leader.Hear(n.Name, report); leader.decide = 0 }, nil)

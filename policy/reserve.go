@@ -1,0 +1,58 @@
+package policy
+
+// reserve is how many times its input a job with a deadline should be able to handle. New tuples are late until a
+// recovery's replay has been worked off, and a job that has just enough capacity takes many times the outage to do that.
+const reserve = 2
+
+// wantsReserve reports whether the job takes a reserve that costs it no tasks and no traffic between domains.
+func (p *planner) wantsReserve() bool {
+	return p.Goals.Deadline > 0 && !p.flatOut && (p.Goals.Policy == Auto || p.Goals.Policy == FTDG)
+}
+
+// needsReserve reports whether it takes one at any cost but its deadline.
+func (p *planner) needsReserve() bool { return p.Shaken && p.wantsReserve() }
+
+// withReserve is the plan of the job's policy, with as much room to replay as the job should have.
+func (p *planner) withReserve() *candidate {
+	if p.needsReserve() {
+		roomy := *p
+		roomy.works = scaled(p.works, reserve)
+		c := roomy.by(p.Goals.Policy)
+		if c = p.model(c.counts(), c.wary).propose(c.origin, c.at); c.MeetsDeadline {
+			return c
+		}
+	}
+	c := p.by(p.Goals.Policy)
+	if !p.wantsReserve() || c.strain*reserve <= 1 {
+		return c
+	}
+	spread := c.spread()
+	if compareNeeds(spread.Prediction, c.Prediction) <= 0 && spread.MeetsDeadline && spread.strain < c.strain &&
+		spread.crossBytes <= c.crossBytes*(1+roughly) {
+		return spread
+	}
+	return c
+}
+
+// spread places the same tasks on hosts that keep the reserve free.
+func (c *candidate) spread() *candidate {
+	roomy := *c.planner
+	m := roomy.filledTo(1.0/reserve).newModel(c.counts(), c.wary || c.omens == 0)
+	if c.Goals.Policy == FTDG {
+		at := m.ftdg()
+		m.consolidate(at, c.allowance()/10)
+		return c.propose(FTDG, at)
+	}
+	s := m.newSearch(c.at, c.allowance()/3, false)
+	s.descend()
+	s.trim(s.now, c.allowance()/6)
+	spread := c.propose(c.origin, s.at)
+	spread.improved = true
+	return spread
+}
+
+// keepsReserve reports whether another placement leaves the job its reserve, or has a reason not to.
+func (c *candidate) keepsReserve(next *candidate) bool {
+	return !c.wantsReserve() || c.pressed() || next.crossBytes < c.crossBytes*(1-leastRelief) ||
+		next.strain <= max(c.strain, 1.0/reserve)*(1+roughly)
+}

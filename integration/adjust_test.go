@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/thalweg-io/thalweg/integration/lab"
 	"github.com/thalweg-io/thalweg/internal/client"
 )
 
@@ -39,4 +40,23 @@ sinks:
 	})
 	requireExit(t, r.try("explain", "absent"), 1, "absent")
 	j.endUndisturbed()
+}
+
+// A job that reads flat out gets a task for each core. These tasks wait, so a second helps however busy the machine is.
+func TestAJobSpreadsToANodeThatJoins(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, plain(1), "--cores", "1")
+	r.do("submit", writeJob(t, `
+name: spread
+deadline: 1m
+sources:
+  in: {type: generate}
+operators:
+  slow: {type: work, inputs: [in], wait: 1ms}
+sinks:
+  nowhere: {type: discard, inputs: [slow]}
+`))
+	r.awaitState("spread", "running")
+	joined := r.join(lab.NodeConfig{})
+	r.awaitStatus("spread", "to use "+joined.Name, func(s client.Status) bool { return slices.Contains(hosts(s, "slow"), joined.Name) })
 }

@@ -34,15 +34,10 @@ func (p *planner) withReserve() *candidate {
 	return c
 }
 
-// spread places the same tasks on hosts that keep the reserve free.
+// spread moves tasks until their hosts keep the reserve free. Each further host is one more to fail, so it takes few.
 func (c *candidate) spread() *candidate {
 	roomy := *c.planner
 	m := roomy.filledTo(1.0/reserve).newModel(c.counts(), c.wary || c.omens == 0)
-	if c.Goals.Policy == FTDG {
-		at := m.ftdg()
-		m.consolidate(at, c.allowance()/10)
-		return c.propose(FTDG, at)
-	}
 	s := m.newSearch(c.at, c.allowance()/3, false)
 	s.descend()
 	s.trim(s.now, c.allowance()/6)

@@ -85,7 +85,6 @@ func resumeStored(t *testing.T, archive, part string) {
 		r.Nodes[0].DataDir = filepath.Join(r.Dir, part)
 		r.start(r.Nodes...)
 		r.do("submit", file)
-		r.do("resume", "stored")
 	} else {
 		r.start(r.Nodes...)
 		r.do("submit", file, "--from", filepath.Join(r.Dir, part))

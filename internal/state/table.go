@@ -219,7 +219,11 @@ func (t *Table) All(yield func(key, value []byte) bool) {
 	}
 	// Marking where the live entries start keeps the log's order, without a lookup for each entry.
 	var few [64]uint64
-	starts := append(few[:0], make([]uint64, len(t.log)/64+1)...)
+	words := len(t.log)/64 + 1
+	starts := few[:min(words, len(few))]
+	if words > len(few) {
+		starts = make([]uint64, words)
+	}
 	for _, s := range t.index.slots {
 		if s != 0 {
 			starts[s.at()/64] |= 1 << (s.at() % 64)

@@ -25,7 +25,7 @@ var clientRows = []row{
 func clientRow(name, folder string) row {
 	return row{name: "client-" + name, group: clientGroup, measure: func(ctx context.Context, t *trial) error {
 		output, err := exec.CommandContext(ctx, "go", "test", "-tags=e2e", "-run=^$", "-bench=.",
-			fmt.Sprint("-count=", t.runs), fmt.Sprint("-benchtime=", t.span(2*t.costTime)),
+			fmt.Sprint("-count=", t.runs), fmt.Sprint("-benchtime=", t.span(6*t.costTime)),
 			"github.com/thalweg-io/thalweg/"+folder).CombinedOutput()
 		if t.recordBenchmarks(string(output)); err != nil || len(t.samples) == 0 {
 			return fmt.Errorf("the benchmarks of %s did not run: %.2000s", folder, output)

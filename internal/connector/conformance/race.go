@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"runtime"
 	"testing"
 	"time"
 )
@@ -14,6 +15,7 @@ func Race(b *testing.B, tuples int, connector, bare func()) {
 	bare()
 	for turn := 0; b.Loop(); turn++ {
 		for _, side := range [2]int{turn % 2, 1 - turn%2} {
+			runtime.GC() // so that neither pays for the other's garbage
 			began := time.Now()
 			sides[side]()
 			spent[side] += time.Since(began)

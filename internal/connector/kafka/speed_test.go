@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/thalweg-io/thalweg/internal/connector/broker/brokertest"
+	"github.com/thalweg-io/thalweg/internal/connector/conformance"
 	"github.com/thalweg-io/thalweg/internal/state"
 )
 
@@ -42,7 +43,7 @@ func BenchmarkSource(b *testing.B) {
 	_, messages := brokertest.Payloads()
 	produceBare(c, messages)
 	count := epochs * batches * len(messages)
-	brokertest.Compare(b, count, func() {
+	conformance.Race(b, count, func() {
 		s := brokertest.OpenSource(b, lines(c), brokertest.Shards(), "line")
 		s.Drain(count)
 		must(b, s.Close())
@@ -62,7 +63,7 @@ func BenchmarkSink(b *testing.B) {
 	c := startCluster(b, 4)
 	batch, messages := brokertest.Payloads()
 	var output []byte
-	brokertest.Compare(b, epochs*batches*len(messages), func() {
+	conformance.Race(b, epochs*batches*len(messages), func() {
 		s, offset := lineSink(c, state.NewShard()), 0
 		for range epochs {
 			output = output[:0]

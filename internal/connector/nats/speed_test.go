@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/thalweg-io/thalweg/internal/connector/broker/brokertest"
+	"github.com/thalweg-io/thalweg/internal/connector/conformance"
 )
 
 // A turn of a benchmark is this many batches, over a new connection.
@@ -39,7 +40,7 @@ func BenchmarkSource(b *testing.B) {
 	_, messages := brokertest.Payloads()
 	publishBare(r, messages)
 	count := batches * len(messages)
-	brokertest.Compare(b, count, func() {
+	conformance.Race(b, count, func() {
 		s := brokertest.OpenSource(b, lines(r), brokertest.Shards(), "line")
 		s.Drain(count)
 		must(b, s.Close())
@@ -65,7 +66,7 @@ func BenchmarkSink(b *testing.B) {
 	r := start(b, jetstream.StreamConfig{Storage: jetstream.MemoryStorage, MaxMsgs: 10_000})
 	batch, messages := brokertest.Payloads()
 	var output []byte
-	brokertest.Compare(b, batches*len(messages), func() {
+	conformance.Race(b, batches*len(messages), func() {
 		s := lineSink(r, "events.out")
 		for range batches {
 			output = s.Encode(output[:0], batch)

@@ -64,6 +64,8 @@ func Start(t testing.TB, settings ...string) *Server {
 		s.leaveRoot()
 	}
 	initdb := s.command("initdb", "-D", "data", "-U", User, "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
+	runtime.LockOSThread() // see Restart
+	defer runtime.UnlockOSThread()
 	if output, err := initdb.CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
@@ -124,6 +126,7 @@ func (s *Server) Restart() {
 	go func() {
 		// The signal of a parent's death follows the thread that started the child.
 		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 		defer close(ended)
 		started <- server.Start()
 		_ = server.Wait()

@@ -20,7 +20,8 @@ func (s Snapshot) OnEach(d cluster.Demand, old cluster.Layout) cluster.Layout {
 		if !node.Labelled(d.Each) {
 			continue
 		}
-		if !slices.Contains(layout.Homes, node.Name) {
+		// Finite input may have ended downstream by the time that a later node would add to it.
+		if !slices.Contains(layout.Homes, node.Name) && (!d.Finite || len(old.Homes) == 0) {
 			if free := slices.Index(layout.Homes, ""); free >= 0 {
 				layout.Homes[free] = node.Name
 			} else if len(layout.Homes) < len(layout.Owners) {

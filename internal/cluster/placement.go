@@ -39,6 +39,8 @@ type Demand struct {
 	Immovable bool `msgpack:",omitempty"`
 	// Each, if set, has the vertex run one task on every node with these labels.
 	Each map[string]string `msgpack:",omitempty"`
+	// Finite is set for a source whose input ends. With Each, it reads only the nodes that it first finds.
+	Finite bool `msgpack:",omitempty"`
 	// Requires lists what a node must have among its Abilities to run the vertex.
 	Requires []string `msgpack:",omitempty"`
 }

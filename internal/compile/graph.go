@@ -56,7 +56,7 @@ func (c *compilation) demand(v *vertex) cluster.Demand {
 		if source.Serial && v.Parallelism == (job.Parallelism{}) {
 			d.Max = 1
 		}
-		d.Each, d.Immovable = source.Each, source.Each != nil
+		d.Each, d.Immovable, d.Finite = source.Each, source.Each != nil, source.Out.Finite
 		if source.Caveat != "" {
 			c.warnings.Note(v.Path(), source.Caveat, "")
 		}

@@ -44,13 +44,10 @@ var queries = map[jobKind]*query{
 		result: {type: map, inputs: [offers], set: {auction: right_id}, keep: [name, city, state]}`},
 	"nexmark-5": {feed: nexmarkFeed, columns: "num auction window_end", expect: hotItems, operators: onlyBids + `
 		counts: {type: aggregate, inputs: [bids], key: [auction], window: {size: 10s, slide: 2s}, values: {num: count()}}
-		most: {type: aggregate, inputs: [counts], window: {size: 2s}, values: {num: max(num)}}
-		hottest: {type: join, inputs: [counts, most], key: [num], within: 0s}
+		hottest: {type: top, inputs: [counts], n: 1, by: num, ties: true}
 		result: {type: map, inputs: [hottest], keep: [window_end, auction, num]}`},
 	"nexmark-7": {feed: nexmarkFeed, columns: "price auction bidder at", expect: highestBids, operators: onlyBids + `
-		slotted: {type: map, inputs: [bids], set: {slot: at - at % 10000}}
-		highest: {type: aggregate, inputs: [slotted], key: [slot], window: {size: 10s}, values: {price: max(price)}}
-		winners: {type: join, inputs: [slotted, highest], key: [slot, price], within: 10s}
+		winners: {type: top, inputs: [bids], window: {size: 10s}, n: 1, by: price, ties: true}
 		result: {type: map, inputs: [winners], keep: [auction, bidder, price, at]}`},
 	"nexmark-8": {feed: nexmarkFeed, columns: "id name window_start", expect: newSellers,
 		operators: onlyPeople + onlyAuctions + `

@@ -17,16 +17,12 @@ operators:
   q3: {type: map, inputs: [offers], set: {auction: right_id}, keep: [name, city, state]}
 
   # 5: the auctions with the most bids in the last 10 s, every 2 s.
-  # A window's rows all have its last microsecond as their time, and so has the 2 s window that they fall in.
   counts: {type: aggregate, inputs: [bids], key: [auction], window: {size: 10s, slide: 2s}, values: {num: count()}}
-  most: {type: aggregate, inputs: [counts], window: {size: 2s}, values: {num: max(num)}}
-  hottest: {type: join, inputs: [counts, most], key: [num], within: 0s}
+  hottest: {type: top, inputs: [counts], n: 1, by: num, ties: true}
   q5: {type: map, inputs: [hottest], keep: [window_end, auction, num]}
 
-  # 7: the highest bids of each 10 s. `slot` keeps a bid from matching a neighbouring window's price.
-  slotted: {type: map, inputs: [bids], set: {slot: at - at % 10000}}
-  highest: {type: aggregate, inputs: [slotted], key: [slot], window: {size: 10s}, values: {price: max(price)}}
-  winners: {type: join, inputs: [slotted, highest], key: [slot, price], within: 10s}
+  # 7: the highest bids of each 10 s.
+  winners: {type: top, inputs: [bids], window: {size: 10s}, n: 1, by: price, ties: true}
   q7: {type: map, inputs: [winners], keep: [auction, bidder, price, at]}
 
   # 8: people who opened an auction in the 10 s in which they joined. Windowed inputs are joined window by window.

@@ -2,27 +2,15 @@ package operator
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/thalweg-io/thalweg/internal/expr"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
 	"github.com/thalweg-io/thalweg/internal/operator/grouping"
-	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
-
-// The fields that name a row's window.
-const (
-	windowStart = "window_start"
-	windowEnd   = "window_end"
-)
-
-// maxPanes bounds the panes of a sliding window, and with them the windows that one row is part of.
-const maxPanes = 10_000
 
 // Aggregate groups tuples and computes values over each group.
 type Aggregate struct {
@@ -31,14 +19,6 @@ type Aggregate struct {
 	Window *Window             `key:"window" doc:"Groups by time as well, and emits each window when it closes."`
 	Emit   string              `key:"emit" doc:"When rows leave if there is no window: changes (the default), every or final."`
 	TTL    *job.Duration       `key:"ttl" doc:"Forgets a key that has had no tuple for this long, if there is no window."`
-}
-
-// Window is a tumbling, sliding or session window.
-type Window struct {
-	Size  *job.Duration `key:"size" doc:"The length of each window."`
-	Slide *job.Duration `key:"slide" doc:"The time from one window's start to the next one's; the size by default."`
-	Gap   *job.Duration `key:"gap" doc:"Makes sessions, each of which ends when its key has been silent for this long."`
-	Zone  string        `key:"zone" doc:"Aligns windows to the local time of a zone, such as Europe/Paris, and not to UTC."`
 }
 
 // Needs implements Config.
@@ -110,20 +90,6 @@ func (a *Aggregate) outputFields() []string {
 	return names
 }
 
-// spanMicros converts an optional duration, which is 0 if it is absent.
-func spanMicros(key string, d *job.Duration) (int64, error) {
-	if d == nil {
-		return 0, nil
-	}
-	if span := time.Duration(*d); span <= 0 || span%time.Microsecond != 0 {
-		return 0, &job.KeyError{
-			Key: key, Cause: fmt.Sprintf("%s is not a positive whole number of microseconds", span),
-			Fix: "write a span such as 10s",
-		}
-	}
-	return time.Duration(*d).Microseconds(), nil
-}
-
 func (a *Aggregate) checkUnwindowed(def *grouping.Definition) (err error) {
 	def.Emit = cmp.Or(grouping.Emit(a.Emit), grouping.Changes)
 	if def.Emit != grouping.Changes && def.Emit != grouping.Every && def.Emit != grouping.Final {
@@ -140,49 +106,18 @@ func (a *Aggregate) checkUnwindowed(def *grouping.Definition) (err error) {
 	return err
 }
 
-func (a *Aggregate) checkWindowed(def *grouping.Definition) error {
-	w := a.Window
-	size, sizeErr := spanMicros("window.size", w.Size)
-	slide, slideErr := spanMicros("window.slide", w.Slide)
-	gap, gapErr := spanMicros("window.gap", w.Gap)
-	switch err := cmp.Or(sizeErr, slideErr, gapErr); {
-	case err != nil:
-		return err
+func (a *Aggregate) checkWindowed(def *grouping.Definition) (err error) {
+	switch {
 	case a.Emit != "":
 		return &job.KeyError{Key: "emit", Cause: "a window is emitted once, when it closes", Fix: "remove emit or window"}
 	case a.TTL != nil:
 		return &job.KeyError{Key: "ttl", Cause: "a window is forgotten when it closes", Fix: "remove ttl or window"}
-	case gap > 0 && (size > 0 || slide > 0 || w.Zone != ""):
-		return &job.KeyError{Key: "window.gap", Cause: "a session has no size, slide or zone", Fix: "write gap alone"}
-	case gap > 0:
-		def.Gap = gap
-		return nil
-	case size == 0:
-		return &job.KeyError{Key: "window", Cause: "it has no length", Fix: "write {size}, {size, slide} or {gap}"}
-	case slide > size:
-		return &job.KeyError{
-			Key: "window.slide", Cause: "it is longer than size, so some tuples would be in no window",
-			Fix: "shorten it, or swap the two",
-		}
+	case a.Window.Gap != nil:
+		def.Gap, err = a.Window.gap()
+	default:
+		def.Grid, def.Zone, err = a.Window.grid()
 	}
-	def.Grid = window.NewGrid(size, cmp.Or(slide, size))
-	if panes := size / def.Grid.Pane; panes > maxPanes {
-		return &job.KeyError{
-			Key: "window.slide", Cause: fmt.Sprintf("it cuts each window into %d panes, and the limit is %d", panes, maxPanes),
-			Fix: "choose a longer slide that divides the size evenly",
-		}
-	}
-	if w.Zone != "" {
-		var err error
-		// Local would mean something else on each node.
-		if def.Zone, err = time.LoadLocation(w.Zone); err != nil || w.Zone == "Local" {
-			return &job.KeyError{
-				Key: "window.zone", Cause: fmt.Sprintf("%q is not a time zone", w.Zone),
-				Fix: "write a name such as America/New_York",
-			}
-		}
-	}
-	return nil
+	return err
 }
 
 // Bind implements Config.
@@ -217,15 +152,11 @@ func (a *Aggregate) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 		return nil, &job.KeyError{Cause: "its input has no event time"}
 	}
 	plan.Out = a.outputStream(def)
-	plan.Open = func(env Env) (Operator, error) { return def.Open(groupingEnv(env)) }
+	plan.Open = func(env Env) (Operator, error) { return def.Open(env.keyed()) }
 	if def.Combinable() {
-		plan.Combine = func(env Env) Combiner { return def.Combine(groupingEnv(env)) }
+		plan.Combine = func(env Env) Combiner { return def.Combine(env.keyed()) }
 	}
 	return plan, nil
-}
-
-func groupingEnv(env Env) grouping.Env {
-	return grouping.Env{Shards: env.Shards, Emit: env.Emit, Reject: env.Reject}
 }
 
 // groupColumns finds the columns that one of a vertex's keys names.
@@ -234,18 +165,10 @@ func groupColumns(in tuple.Stream, key string, names []string) ([]int, error) {
 	for i, name := range names {
 		if columns[i] = in.Schema.Index(name); columns[i] < 0 {
 			_, err := expr.Column(in, name)
-			return nil, underKey(key, cmp.Or[error](err, &job.KeyError{Cause: "the input has no field " + name}))
+			return nil, job.Blame(key, cmp.Or[error](err, &job.KeyError{Cause: "the input has no field " + name}))
 		}
 	}
 	return columns, nil
-}
-
-// underKey blames a key for an error that names none.
-func underKey(key string, err error) error {
-	if blamed, ok := errors.AsType[*job.KeyError](err); ok {
-		return &job.KeyError{Key: key, Cause: blamed.Cause, Fix: blamed.Fix}
-	}
-	return err
 }
 
 func (a *Aggregate) outputStream(def *grouping.Definition) tuple.Stream {

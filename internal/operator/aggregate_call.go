@@ -59,7 +59,7 @@ func parseAggregateCall(name, source string) (c aggregateCall, err error) {
 		return c, c.fault(function+" needs an argument", fmt.Sprintf("write %s(FIELD)", function))
 	}
 	if c.argument, err = expr.Parse(argument); err != nil {
-		return c, underKey("values."+name, err)
+		return c, job.Blame("values."+name, err)
 	}
 	return c, nil
 }
@@ -79,7 +79,7 @@ func (c aggregateCall) bind(in tuple.Stream) (value grouping.Value, err error) {
 	value = grouping.Value{Spec: c.Spec, Name: c.name}
 	if c.argument != nil {
 		if value.Argument, err = c.argument.Bind(in); err != nil {
-			return value, underKey("values."+c.name, err)
+			return value, job.Blame("values."+c.name, err)
 		}
 	}
 	if c.Function == fold.Sum || c.Function == fold.Avg || c.Function == fold.Percentile {

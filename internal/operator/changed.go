@@ -48,7 +48,7 @@ func (c *Changed) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	plan.Signature = fmt.Sprintf("changed 1 key=%q field=%q ttl=%t", c.Key, c.Field, ttl > 0)
 	plan.Open = func(env Env) (Operator, error) {
 		task := &watching{sieve: s, field: field[0], initial: initial, ttl: ttl, swept: tuple.StartOfTime}
-		task.env = env
+		task.env = env.keyed()
 		return task, nil
 	}
 	return plan, nil
@@ -83,7 +83,7 @@ type watching struct {
 func (w *watching) Process(b *tuple.Batch) {
 	w.begin(b)
 	for row, hash := range w.keys.Hashes {
-		table, key := w.shard(hash).Table(sieveTable), w.keys.Key(row)
+		table, key := w.env.Shard(hash).Table(sieveTable), w.keys.Key(row)
 		stored := table.Get(hash, key)
 		before := stored
 		if w.entry = w.entry[:0]; w.ttl > 0 {
@@ -131,11 +131,11 @@ func (w *watching) Advance(watermark int64) {
 		return
 	}
 	w.swept = before
-	for _, shard := range w.env.Shards {
-		if shard == nil || shard.Lookup(sieveTable) == nil {
+	for shard := range w.env.Owned {
+		table := shard.Lookup(sieveTable)
+		if table == nil {
 			continue
 		}
-		table := shard.Table(sieveTable)
 		w.expired.Reset()
 		for key, stored := range table.All {
 			if int64(binary.LittleEndian.Uint64(stored)) < before {

@@ -42,7 +42,7 @@ func (d *Dedupe) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	plan.Signature = fmt.Sprintf("dedupe 1 key=%q within=%d", d.Key, within)
 	plan.Open = func(env Env) (Operator, error) {
 		task := &deduping{sieve: s, within: within, expired: tuple.StartOfTime}
-		task.env = env
+		task.env = env.keyed()
 		return task, nil
 	}
 	return plan, nil
@@ -60,7 +60,7 @@ type deduping struct {
 func (d *deduping) Process(b *tuple.Batch) {
 	d.begin(b)
 	for row, hash := range d.keys.Hashes {
-		shard, passes := d.shard(hash), true
+		shard, passes := d.env.Shard(hash), true
 		switch {
 		case pairing.Keyless(b, d.key, row):
 		case d.within == 0:

@@ -132,11 +132,10 @@ func (j *Join) Bind(in [2]tuple.Stream, later tuple.Needs) (plan *Plan, inputs [
 		plan.Signature += fmt.Sprintf(" within=%d left=%q", def.Within, fields.carried(pairing.Left))
 	}
 	plan.Open = func(env Env) (Operator, error) {
-		given := pairing.Env{Shards: env.Shards, Emit: env.Emit, Reject: env.Reject}
 		if j.Latest {
-			return def.OpenLatest(given)
+			return def.OpenLatest(env.keyed())
 		}
-		return def.OpenInterval(given), nil
+		return def.OpenInterval(env.keyed()), nil
 	}
 	return plan, inputs, nil
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -77,6 +78,8 @@ type Env struct {
 	// Fail pauses the job, and so ends Context.
 	Fail func(error)
 }
+
+func (e *Env) keyed() keyed.Env { return keyed.Env{Shards: e.Shards, Emit: e.Emit, Reject: e.Reject} }
 
 // Operator is one running task. A tuple that it cannot process is a reject, never an error.
 type Operator interface {

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -9,7 +10,7 @@ import (
 
 // sieve is what the operators share that pass a tuple on, or not, by what its key has had before.
 type sieve struct {
-	env     Env
+	env     keyed.Env
 	in      tuple.Stream
 	key     []int
 	time    int
@@ -42,10 +43,6 @@ func (s *sieve) begin(b *tuple.Batch) {
 	s.rows = s.rows[:0]
 }
 
-func (s *sieve) shard(hash uint64) *state.Shard {
-	return s.env.Shards[tuple.ShardOf(hash, len(s.env.Shards))]
-}
-
 func (s *sieve) timeOf(b *tuple.Batch, row int) int64 {
 	return min(max(int64(b.Columns[s.time].Words[row]), -window.Horizon), window.Horizon)
 }
@@ -58,9 +55,7 @@ func (s *sieve) emit(b *tuple.Batch) {
 
 // dropBefore forgets the tables whose Time is earlier.
 func (s *sieve) dropBefore(time int64) {
-	for _, shard := range s.env.Shards {
-		for shard != nil && len(shard.Tables(sieveTable.Part)) > 0 && shard.Tables(sieveTable.Part)[0].ID.Time < time {
-			shard.Drop(shard.Tables(sieveTable.Part)[0].ID)
-		}
+	for shard := range s.env.Owned {
+		keyed.DropBefore(shard, sieveTable.Part, time)
 	}
 }

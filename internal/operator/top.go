@@ -21,45 +21,55 @@ const maxRanks = 10_000
 
 // Top ranks rows, and keeps the best.
 type Top struct {
-	N   int      `key:"n" doc:"How many rows each ranking holds." required:"true"`
-	By  string   `key:"by" doc:"The expression to rank by, greatest first." required:"true"`
-	Key []string `key:"key" doc:"The fields that name what is ranked; ties go to the lesser key."`
-	Per []string `key:"per" doc:"Keeps a ranking for each value of these fields."`
+	N      int      `key:"n" doc:"How many rows each ranking holds." required:"true"`
+	By     string   `key:"by" doc:"The expression to rank by, greatest first." required:"true"`
+	Key    []string `key:"key" doc:"The fields that name what is ranked; ties go to the lesser key."`
+	Per    []string `key:"per" doc:"Keeps a ranking for each value of these fields."`
+	Window *Window  `key:"window" doc:"Ranks the tuples of each tumbling or sliding window, each by itself, when it closes."`
+	Ties   bool     `key:"ties" doc:"Gives equal rows one rank, and keeps all that equal the last, even if that makes more than n."`
 }
 
-func (t *Top) check() (*expr.Expr, error) {
+// check does all that can be done without knowing the input.
+func (t *Top) check() (def *rank.Definition, by *expr.Expr, err error) {
 	if t.N < 1 || t.N > maxRanks {
-		return nil, &job.KeyError{
+		return nil, nil, &job.KeyError{
 			Key: "n", Cause: fmt.Sprintf("%d is out of range", t.N), Fix: fmt.Sprintf("write a number from 1 to %d", maxRanks),
 		}
 	}
-	by, err := expr.Parse(t.By)
-	if err != nil {
-		return nil, underKey("by", err)
+	if by, err = expr.Parse(t.By); err != nil {
+		return nil, nil, job.Blame("by", err)
 	}
-	return by, nil
+	def = &rank.Definition{N: t.N, Ties: t.Ties, Deleted: -1}
+	if t.Window != nil && t.Window.Gap != nil {
+		return nil, nil, &job.KeyError{Key: "window.gap", Cause: "a top has no sessions", Fix: "write {size} or {size, slide}"}
+	} else if t.Window != nil {
+		def.Grid, def.Zone, err = t.Window.grid()
+	}
+	return def, by, err
 }
 
 // Needs implements Config. What kind of input it has is not known yet, so it asks for the fields of each kind.
 func (t *Top) Needs(later tuple.Needs) (tuple.Needs, error) {
-	by, err := t.check()
+	_, by, err := t.check()
 	if err != nil {
 		return nil, err
 	}
-	own := slices.Concat(by.Fields(), t.Key, t.Per)
-	return later.Without(rankField).With(own...).With(tuple.Origin, tuple.Line).
-		WithOptional(windowStart, windowEnd, deletedField), nil
+	own := slices.Concat(by.Fields(), t.Key, t.Per, []string{tuple.Origin, tuple.Line})
+	if t.Window != nil {
+		return later.Without(rankField, windowStart, windowEnd).With(own...).With(tuple.EventTime), nil
+	}
+	return later.Without(rankField).With(own...).WithOptional(windowStart, windowEnd, deletedField), nil
 }
 
 // Bind implements Config.
 func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
-	by, err := t.check()
+	def, by, err := t.check()
 	if err != nil {
 		return nil, err
 	}
-	def := &rank.Definition{In: in.Schema, N: t.N, Deleted: -1}
+	def.In = in.Schema
 	if def.By, err = by.Bind(in); err != nil {
-		return nil, underKey("by", err)
+		return nil, job.Blame("by", err)
 	}
 	if def.Key, err = groupColumns(in, "key", t.Key); err != nil {
 		return nil, err
@@ -67,20 +77,56 @@ func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	if def.Per, err = groupColumns(in, "per", t.Per); err != nil {
 		return nil, err
 	}
+	if err := t.chooseMode(def, in, later); err != nil {
+		return nil, err
+	}
+	windowed := def.Mode == rank.Windowed
+	plan := &Plan{Keyed: true, Key: def.Per, Ordered: !windowed, Out: rankedStream(def, in, later)}
+	var carried []string
+	for _, column := range def.Carried {
+		carried = append(carried, in.Schema[column].Name)
+	}
+	plan.Signature = fmt.Sprintf("top windowed=%t by=%q key=%q per=%q fields=%q", windowed, t.By, t.Key, t.Per, carried)
+	if def.MakesWindows() {
+		plan.Signature += fmt.Sprintf(" size=%d slide=%d zone=%s", def.Grid.Size, def.Grid.Slide, def.Zone)
+	}
+	plan.Open = func(env Env) (Operator, error) { return def.Open(env.keyed()) }
+	if windowed {
+		plan.Combine = func(env Env) Combiner { return def.Combine(env.keyed()) }
+	}
+	return plan, nil
+}
+
+// chooseMode decides when rankings are emitted.
+func (t *Top) chooseMode(def *rank.Definition, in tuple.Stream, later tuple.Needs) error {
 	switch {
+	case t.Window != nil && in.Revised:
+		return &job.KeyError{
+			Key: "window", Cause: "the input restates a row whenever it changes, so one row would take several ranks",
+			Fix: "move the window to the earlier aggregate",
+		}
+	case t.Window != nil:
+		if def.Mode, def.Time = rank.Windowed, in.Schema.Index(tuple.EventTime); def.Time < 0 {
+			return &job.KeyError{Cause: "its input has no event time"}
+		}
 	case in.Windowed:
 		bounds, err := groupColumns(in, "inputs", []string{windowEnd, windowStart})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		def.Mode, def.Per = rank.Windowed, append(bounds, def.Per...)
+		def.Mode, def.Time, def.Per = rank.Windowed, bounds[0], append(bounds, def.Per...)
 	case len(t.Key) == 0:
-		return nil, &job.KeyError{
+		return &job.KeyError{
 			Key: "key", Cause: "without a window, each row replaces its key's earlier one, and there is no key",
-			Fix: "name the fields that say what is ranked",
+			Fix: "name the fields that say what is ranked, or add a window",
 		}
 	case in.Finite && !in.Revised && len(in.Running) == 0:
 		def.Mode = rank.Final
+	case t.Ties:
+		return &job.KeyError{
+			Key: "ties", Cause: "a running ranking is updated rank by rank, so rows cannot share one",
+			Fix: "remove ties, or give the top or its input a window",
+		}
 	default:
 		// Asking for the field by name, as a later top does, is asking to hear of each key that leaves the ranking.
 		def.Mode, def.Departures = rank.Running, later[deletedField]
@@ -88,43 +134,35 @@ func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 			def.Deleted = in.Schema.Index(deletedField)
 		}
 	}
-	plan := &Plan{Keyed: true, Key: def.Per, Ordered: !in.Windowed}
-	plan.Out, def.Carried = rankedStream(in, later, def.Mode)
-	var carried []string
-	for _, column := range def.Carried {
-		carried = append(carried, in.Schema[column].Name)
-	}
-	plan.Signature = fmt.Sprintf("top windowed=%t by=%q key=%q per=%q fields=%q", in.Windowed, t.By, t.Key, t.Per, carried)
-	plan.Open = func(env Env) (Operator, error) { return def.Open(rankEnv(env)) }
-	if in.Windowed {
-		plan.Combine = func(env Env) Combiner { return def.Combine(rankEnv(env)) }
-	}
-	return plan, nil
+	return nil
 }
 
-func rankEnv(env Env) rank.Env {
-	return rank.Env{Shards: env.Shards, Emit: env.Emit, Reject: env.Reject}
-}
-
-// rankedStream describes top's output, and lists the input columns that it starts with.
-func rankedStream(in tuple.Stream, later tuple.Needs, mode rank.Mode) (out tuple.Stream, carried []int) {
-	added := tuple.Schema{{Name: rankField, Kind: tuple.Int, Written: true}}
-	if mode == rank.Running {
+// rankedStream describes top's output, and fills in the definition's Carried and Added.
+func rankedStream(def *rank.Definition, in tuple.Stream, later tuple.Needs) tuple.Stream {
+	out, added := in, tuple.Schema{{Name: rankField, Kind: tuple.Int, Written: true}}
+	if def.Mode == rank.Running {
 		added = append(added, tuple.Field{Name: deletedField, Kind: tuple.Bool, Written: true})
+		out.Revised, out.Running = true, append(slices.Clone(in.Running), rankField)
+	}
+	if def.MakesWindows() {
+		added = append(added, tuple.Field{Name: windowStart, Kind: tuple.Time, Written: true},
+			tuple.Field{Name: windowEnd, Kind: tuple.Time, Written: true})
+		if out.Windowed = true; later.Has(tuple.EventTime) {
+			added = append(added, tuple.Field{Name: tuple.EventTime, Kind: tuple.Time})
+		}
 	}
 	replaced := func(name string) bool { return added.Index(name) >= 0 }
-	out = in
 	out.Schema, out.Fields = nil, slices.DeleteFunc(slices.Clone(in.Fields), replaced)
 	for column, field := range in.Schema {
 		if later.Has(field.Name) && !replaced(field.Name) {
-			out.Schema, carried = append(out.Schema, field), append(carried, column)
+			out.Schema, def.Carried = append(out.Schema, field), append(def.Carried, column)
 		}
 	}
 	for _, field := range added {
-		out.Schema, out.Fields = append(out.Schema, field), append(out.Fields, field.Name)
+		if out.Schema = append(out.Schema, field); field.Written {
+			out.Fields = append(out.Fields, field.Name)
+		}
 	}
-	if mode == rank.Running {
-		out.Revised, out.Running = true, append(slices.Clone(in.Running), rankField)
-	}
-	return out, carried
+	def.Added = len(added)
+	return out
 }

@@ -1,6 +1,9 @@
 package fold
 
-import "github.com/thalweg-io/thalweg/internal/tuple"
+import (
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
 
 // inline is part of the accumulators that never use the side table.
 type inline struct{}
@@ -112,7 +115,7 @@ func (d *distinct) insert(g *Group, member []byte) {
 
 func (d *distinct) export(dst []byte, g *Group) []byte {
 	for n := range d.len(g) {
-		dst = appendChunk(dst, d.nth(g, n))
+		dst = keyed.AppendChunk(dst, d.nth(g, n))
 	}
 	return dst
 }
@@ -120,7 +123,7 @@ func (d *distinct) export(dst []byte, g *Group) []byte {
 func (d *distinct) merge(g *Group, cell, exported []byte) []byte {
 	for range le.Uint64(cell) {
 		var member []byte
-		member, exported = readChunk(exported)
+		member, exported = keyed.ReadChunk(exported)
 		d.insert(g, member)
 	}
 	return exported

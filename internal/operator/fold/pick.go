@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -53,7 +54,7 @@ func (h *held) hold(g *Group, v tuple.Value) {
 
 func (h *held) export(dst []byte, g *Group) []byte {
 	if h.isLong(g) {
-		dst = appendChunk(dst, h.value(g).Bytes)
+		dst = keyed.AppendChunk(dst, h.value(g).Bytes)
 	}
 	return dst
 }
@@ -61,7 +62,7 @@ func (h *held) export(dst []byte, g *Group) []byte {
 func unpackHeld(cell, exported []byte) (tuple.Value, []byte) {
 	v := heldValue(cell)
 	if cell[1] == heldLong {
-		v.Bytes, exported = readChunk(exported)
+		v.Bytes, exported = keyed.ReadChunk(exported)
 	}
 	return v, exported
 }

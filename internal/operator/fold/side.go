@@ -44,15 +44,6 @@ func (s *side) remove(g *Group, tag byte, name []byte) {
 	g.Shard.Table(SideOf(g.Table)).Delete(s.name(g, tag, name))
 }
 
-func appendChunk(dst, chunk []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(chunk))), chunk...)
-}
-
-func readChunk(src []byte) (chunk, rest []byte) {
-	length, n := binary.Uvarint(src)
-	return src[n : n+int(length)], src[n+int(length):]
-}
-
 // list is a set whose members are also stored by position, so that one group's can be read without a scan.
 // Its cell is their number.
 type list struct {

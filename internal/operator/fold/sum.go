@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -147,7 +148,7 @@ func (s *summer) overflow(g *Group, decimal []byte) {
 
 func (s *summer) export(dst []byte, g *Group) []byte {
 	if s.overflowed(g) {
-		dst = appendChunk(dst, s.get(g, tagOverflow, nil))
+		dst = keyed.AppendChunk(dst, s.get(g, tagOverflow, nil))
 	}
 	return dst
 }
@@ -168,7 +169,7 @@ func (s *summer) merge(g *Group, other, exported []byte) []byte {
 	}
 	if flags&hasOverflow != 0 {
 		var decimal []byte
-		decimal, exported = readChunk(exported)
+		decimal, exported = keyed.ReadChunk(exported)
 		s.overflow(g, decimal)
 	}
 	if s.average {

@@ -2,6 +2,7 @@ package grouping
 
 import (
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -11,9 +12,6 @@ const (
 	// A combiner empties itself when its entries pass this many bytes, each table counting for tableBytes more.
 	combinerBytes = 8 << 20
 	tableBytes    = 2 << 10
-	// One that did not halve its rows stands aside for this many times as many, and at least shortestRest.
-	restFactor   = 16
-	shortestRest = 1024
 )
 
 // Combiner folds rows into groups ahead of the shuffle, in a shard of its own that is never cut.
@@ -25,9 +23,8 @@ type Combiner struct {
 	memo   memo
 	// Rows of a window that ends by watermark, in grid time, pass as they came. No held pane is due before nextEnd.
 	watermark, nextEnd int64
-	// taken and given count rows in, and groups and their members out, since the last Flush.
-	taken, given int
-	resting      int
+	// A group that is given counts as a row, and so does each of its members.
+	thrift keyed.Thrift
 
 	partial *tuple.Batch
 	passing []int32
@@ -38,7 +35,7 @@ type Combiner struct {
 func (d *Definition) Combinable() bool { return d.Emit != Every && d.Gap == 0 }
 
 // Combine starts a combiner.
-func (d *Definition) Combine(env Env) *Combiner {
+func (d *Definition) Combine(env keyed.Env) *Combiner {
 	c := &Combiner{
 		intake: newIntake(d, env, fold.New(d.specs(), d.specs(), false)), shard: state.NewShard(),
 		watermark: tuple.StartOfTime, nextEnd: tuple.EndOfTime, partial: tuple.NewBatch(partialWidth),
@@ -52,8 +49,7 @@ func (d *Definition) Combine(env Env) *Combiner {
 
 // Process folds a batch, or hands it on while folding does not pay.
 func (c *Combiner) Process(b *tuple.Batch) {
-	if c.resting > 0 {
-		c.resting -= b.Len
+	if c.thrift.Rests(b.Len) {
 		c.env.Emit(b)
 		return
 	}
@@ -67,7 +63,7 @@ func (c *Combiner) Process(b *tuple.Batch) {
 		c.locate()
 	}
 	c.fold()
-	c.taken += len(c.slots)
+	c.thrift.Taken += len(c.slots)
 	if c.held() > combinerBytes {
 		c.Flush()
 	}
@@ -129,13 +125,13 @@ func (c *Combiner) Advance(watermark int64) {
 		}
 		return
 	}
-	c.watermark = max(c.watermark, c.clock.GridTime(window.Clamp(watermark)))
+	c.watermark = max(c.watermark, c.clock.Reached(watermark))
 	c.release(c.watermark)
 }
 
 // Flush emits all that is held.
 func (c *Combiner) Flush() {
-	if c.taken == 0 {
+	if c.thrift.Taken == 0 {
 		return
 	}
 	if c.def.windowed() {
@@ -148,10 +144,7 @@ func (c *Combiner) Flush() {
 		c.memo.forget()
 		c.shard.Table(fold.SideOf(table.ID)).Reset()
 	}
-	if 2*c.given > c.taken {
-		c.resting = max(restFactor*c.taken, shortestRest)
-	}
-	c.taken, c.given = 0, 0
+	c.thrift.Judge()
 }
 
 // release emits and drops the panes whose first window ends by a grid time.
@@ -162,7 +155,7 @@ func (c *Combiner) release(until int64) {
 		c.shard.Recycle(table)
 		c.shard.Drop(fold.SideOf(table.ID))
 		c.recent = openPane{}
-		if c.nextEnd = oldest(partGroups, c.shard); c.nextEnd != tuple.EndOfTime {
+		if c.nextEnd = keyed.Oldest(partGroups, c.shard); c.nextEnd != tuple.EndOfTime {
 			c.nextEnd = c.def.Grid.FirstEnd(c.nextEnd)
 		}
 	}
@@ -182,9 +175,9 @@ func (c *Combiner) give(table *state.Table) {
 			c.send()
 		}
 	}
-	c.given += table.Len()
+	c.thrift.Given += table.Len()
 	if side := c.shard.Lookup(fold.SideOf(table.ID)); side != nil {
-		c.given += fold.Members(side)
+		c.thrift.Given += fold.Members(side)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/thalweg-io/thalweg/internal/expr"
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -53,13 +54,6 @@ type Definition struct {
 	TTL  int64
 }
 
-// Env is the part of a task's environment that an aggregate uses.
-type Env struct {
-	Shards []*state.Shard
-	Emit   func(*tuple.Batch)
-	Reject func(tuple.Reject)
-}
-
 // Task is a running aggregate.
 type Task interface {
 	Process(*tuple.Batch)
@@ -86,7 +80,7 @@ func (d *Definition) specs() []fold.Spec {
 }
 
 // Open starts a task over some shards.
-func (d *Definition) Open(env Env) (Task, error) {
+func (d *Definition) Open(env keyed.Env) (Task, error) {
 	layout, err := fold.Arrange(env.Shards, d.specs())
 	if err != nil {
 		return nil, err
@@ -107,20 +101,6 @@ func groupsAt(pane int64) state.TableID { return state.TableID{Part: partGroups,
 func dropGroups(shard *state.Shard, id state.TableID) {
 	shard.Drop(id)
 	shard.Drop(fold.SideOf(id))
-}
-
-// oldest is the least Time of a part's tables in any of the shards, or EndOfTime.
-func oldest(part uint16, shards ...*state.Shard) int64 {
-	least := tuple.EndOfTime
-	for _, shard := range shards {
-		if shard == nil {
-			continue
-		}
-		if tables := shard.Tables(part); len(tables) > 0 {
-			least = min(least, tables[0].ID.Time)
-		}
-	}
-	return least
 }
 
 // groupsOf yields the groups of a table, which may be nil.

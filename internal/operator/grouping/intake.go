@@ -1,14 +1,13 @@
 package grouping
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
-	"time"
 
 	"github.com/thalweg-io/thalweg/internal/expr"
 	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -26,7 +25,7 @@ const (
 // changes; its user then finds a slot for each good one, and folds them in.
 type intake struct {
 	def    *Definition
-	env    Env
+	env    keyed.Env
 	folder *fold.Folder
 
 	batch *tuple.Batch
@@ -45,7 +44,7 @@ type intake struct {
 	all, good []int32
 }
 
-func newIntake(def *Definition, env Env, folder *fold.Folder) *intake {
+func newIntake(def *Definition, env keyed.Env, folder *fold.Folder) *intake {
 	in := &intake{def: def, env: env, folder: folder, timeColumn: def.In.Schema.Index(tuple.EventTime)}
 	in.evaluators = make([]*expr.Evaluator, len(def.Values))
 	for i, v := range def.Values {
@@ -110,8 +109,8 @@ func (in *intake) loadTimes() {
 	}
 	kinds := column.Kinds[:len(column.Words)]
 	for row, word := range column.Words {
-		if word+window.Horizon > 2*window.Horizon || kinds[row] != tuple.Time {
-			in.blame(row, "the event time is missing, or over 36,000 years from 1970; check the source's time.format")
+		if !window.Holds(kinds[row], word) {
+			in.blame(row, window.Timeless)
 		}
 	}
 }
@@ -136,8 +135,7 @@ func (in *intake) reject(row int, cause string) {
 
 // rejectLate rejects a row whose last window ended at an instant.
 func (in *intake) rejectLate(row int32, end int64) {
-	cause := fmt.Sprintf("late: its window, which ended at %s, was already emitted; raise the source's time.max_delay",
-		time.UnixMicro(end).UTC().Format(time.RFC3339Nano))
+	cause := window.Late(end)
 	if !in.batch.Partial {
 		in.reject(int(row), cause)
 		return
@@ -156,7 +154,7 @@ func (in *intake) rejectLate(row int32, end int64) {
 }
 
 func (in *intake) shardIndex(row int32) int {
-	return tuple.ShardOf(in.keys.Hashes[row], len(in.env.Shards))
+	return in.env.Index(in.keys.Hashes[row])
 }
 
 // place gives a row a slot in a table. Where in the table is for locate to find.

@@ -2,6 +2,7 @@ package grouping
 
 import (
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -14,7 +15,7 @@ type output struct {
 	key, bounds, values, stamp []tuple.Column
 }
 
-func newOutput(def *Definition, env Env, folder *fold.Folder) *output {
+func newOutput(def *Definition, env keyed.Env, folder *fold.Folder) *output {
 	afterKey := len(def.Key)
 	afterBounds := afterKey
 	if def.windowed() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -38,7 +39,7 @@ func newSessions(in *intake, out *output) *sessions {
 	values := len(in.def.Values)
 	return &sessions{
 		intake: in, out: out, gap: in.def.Gap, earliest: values, latest: values + 1,
-		oldestPane: oldest(partGroups, in.env.Shards...), timedPane: tuple.StartOfTime,
+		oldestPane: keyed.Oldest(partGroups, in.env.Shards...), timedPane: tuple.StartOfTime,
 	}
 }
 
@@ -95,10 +96,7 @@ func (s *sessions) newTimer(latest int64, key []byte) timer {
 
 func (s *sessions) setTimers(pane int64) {
 	groups := 0
-	for _, shard := range s.env.Shards {
-		if shard == nil {
-			continue
-		}
+	for shard := range s.env.Owned {
 		if table := shard.Lookup(groupsAt(pane)); table != nil {
 			groups += table.Len()
 		}
@@ -107,10 +105,7 @@ func (s *sessions) setTimers(pane int64) {
 		s.timerRoom = make([]timer, 0, groups+groups/8)
 	}
 	s.timedPane, s.timers, s.timerKeys = pane, s.timerRoom, slices.Grow(s.timerKeys[:0], groups*usualKey)
-	for _, shard := range s.env.Shards {
-		if shard == nil {
-			continue
-		}
+	for shard := range s.env.Owned {
 		for g := range groupsOf(shard, shard.Lookup(groupsAt(pane))) {
 			latest, _ := s.folder.Moment(s.latest, g.Cells)
 			s.timers = append(s.timers, s.newTimer(latest, g.Key))
@@ -138,12 +133,10 @@ func (s *sessions) Advance(watermark int64) {
 		if !over {
 			break
 		}
-		for _, shard := range s.env.Shards {
-			if shard != nil {
-				dropGroups(shard, groupsAt(pane))
-			}
+		for shard := range s.env.Owned {
+			dropGroups(shard, groupsAt(pane))
 		}
-		s.oldestPane = oldest(partGroups, s.env.Shards...)
+		s.oldestPane = keyed.Oldest(partGroups, s.env.Shards...)
 	}
 	s.out.flush()
 }
@@ -155,7 +148,7 @@ func (s *sessions) warm(timers []timer, now int64) {
 			break
 		}
 		hash := tuple.Hash(s.timerKeys[t.keyAt:t.keyEnd])
-		shard := s.env.Shards[tuple.ShardOf(hash, len(s.env.Shards))]
+		shard := s.env.Shard(hash)
 		s.warmer.Add(shard.Lookup(groupsAt(s.timedPane)), hash)
 		s.warmer.Add(shard.Lookup(groupsAt(s.timedPane+s.gap)), hash)
 	}
@@ -165,7 +158,7 @@ func (s *sessions) warm(timers []timer, now int64) {
 func (s *sessions) fire(t timer, erase bool) {
 	key := s.timerKeys[t.keyAt:t.keyEnd]
 	hash := tuple.Hash(key)
-	shard, id := s.env.Shards[tuple.ShardOf(hash, len(s.env.Shards))], groupsAt(s.timedPane)
+	shard, id := s.env.Shard(hash), groupsAt(s.timedPane)
 	g := fold.Group{Shard: shard, Table: id, Key: key, Cells: shard.Table(id).Get(hash, key)}
 	if latest, found := s.folder.Moment(s.latest, g.Cells); !found || latest+s.gap != t.due {
 		return

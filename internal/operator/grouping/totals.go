@@ -2,6 +2,7 @@ package grouping
 
 import (
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -79,7 +80,7 @@ func (t *totals) Flush() {
 	}
 	for key := range t.changed.All {
 		hash := tuple.Hash(key)
-		shard := t.env.Shards[tuple.ShardOf(hash, len(t.env.Shards))]
+		shard := t.env.Shard(hash)
 		t.emit(fold.Group{Shard: shard, Table: groupsAt(0), Key: key, Cells: shard.Table(groupsAt(0)).Get(hash, key)})
 	}
 	t.changed.Reset()
@@ -102,13 +103,11 @@ func (t *totals) Advance(watermark int64) {
 	if t.def.Emit != Final || watermark != tuple.EndOfTime {
 		return
 	}
-	for _, shard := range t.env.Shards {
-		if shard != nil {
-			for g := range groupsOf(shard, shard.Lookup(groupsAt(0))) {
-				t.emit(g)
-			}
-			dropGroups(shard, groupsAt(0))
+	for shard := range t.env.Owned {
+		for g := range groupsOf(shard, shard.Lookup(groupsAt(0))) {
+			t.emit(g)
 		}
+		dropGroups(shard, groupsAt(0))
 	}
 	clear(t.tables)
 	t.out.flush()
@@ -140,8 +139,8 @@ func (t *totals) arm(shard *state.Shard, key []byte, expiry int64) {
 }
 
 func (t *totals) expire(watermark int64) {
-	for _, shard := range t.env.Shards {
-		for shard != nil && len(shard.Tables(partTimers)) > 0 && oldest(partTimers, shard) <= watermark {
+	for shard := range t.env.Owned {
+		for len(shard.Tables(partTimers)) > 0 && keyed.Oldest(partTimers, shard) <= watermark {
 			timers, groups := shard.Tables(partTimers)[0], shard.Table(groupsAt(0))
 			for key := range timers.All {
 				cells := groups.Get(tuple.Hash(key), key)
@@ -154,5 +153,5 @@ func (t *totals) expire(watermark int64) {
 			shard.Drop(timers.ID)
 		}
 	}
-	t.nextTimer = oldest(partTimers, t.env.Shards...)
+	t.nextTimer = keyed.Oldest(partTimers, t.env.Shards...)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -61,7 +62,7 @@ func (w *windows) Process(b *tuple.Batch) {
 
 // emitted is the grid time up to which a shard's windows are closed.
 func (w *windows) emitted(shard *state.Shard) int64 {
-	return w.clock.GridTime(window.Clamp(shard.Watermark))
+	return w.clock.Reached(shard.Watermark)
 }
 
 // open finds a shard's table for a time, and reports false if all the windows of that time are closed.
@@ -81,7 +82,7 @@ func (w *windows) open(i int, t int64) bool {
 
 // endAfter is the end of a shard's first window that has rows and ends after t, or EndOfTime.
 func (w *windows) endAfter(shard *state.Shard, t int64) int64 {
-	pane := min(oldest(partGroups, shard), oldest(partStragglers, shard))
+	pane := min(keyed.Oldest(partGroups, shard), keyed.Oldest(partStragglers, shard))
 	if pane == tuple.EndOfTime {
 		return pane
 	}
@@ -89,7 +90,7 @@ func (w *windows) endAfter(shard *state.Shard, t int64) int64 {
 }
 
 func (w *windows) Advance(watermark int64) {
-	now := w.clock.GridTime(window.Clamp(watermark))
+	now := w.clock.Reached(watermark)
 	if now < w.nextEnd {
 		return
 	}
@@ -123,11 +124,11 @@ func (w *windows) fire(i int, end int64) {
 		w.slider.slide(i, shard, start, end, emit)
 	}
 	for _, part := range [...]uint16{partGroups, partStragglers} {
-		for pane := oldest(part, shard); pane < start+w.grid.Slide; pane = oldest(part, shard) {
+		for pane := keyed.Oldest(part, shard); pane < start+w.grid.Slide; pane = keyed.Oldest(part, shard) {
 			dropGroups(shard, state.TableID{Part: part, Time: pane})
 		}
 	}
-	if oldest(partGroups, shard) >= end && oldest(partStragglers, shard) >= end {
+	if keyed.Oldest(partGroups, shard) >= end && keyed.Oldest(partStragglers, shard) >= end {
 		w.slider.forget(i)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/format"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -38,7 +39,7 @@ type Interval struct {
 }
 
 // OpenInterval opens a task of a join within a time.
-func (d *Definition) OpenInterval(env Env) *Interval {
+func (d *Definition) OpenInterval(env keyed.Env) *Interval {
 	return &Interval{
 		joining: d.joining(env), period: max(d.Within, shortestPeriod), reached: tuple.StartOfTime,
 		near: make([]neighbours, len(env.Shards)),
@@ -197,16 +198,10 @@ func (j *Interval) Advance(watermark int64) {
 	}
 	j.reached = settled
 	j.out.begin(Right, nil)
-	for _, shard := range j.env.Shards {
-		if shard == nil {
-			continue
-		}
+	for shard := range j.env.Owned {
 		j.findMisses(shard, settled)
 		for part := uint16(partHeads); part < partLatest; part++ {
-			for tables := shard.Tables(part); len(tables) > 0 && tables[0].ID.Time+j.period <= settled; {
-				shard.Drop(tables[0].ID)
-				tables = shard.Tables(part)
-			}
+			keyed.DropBefore(shard, part, settled-j.period+1)
 		}
 	}
 	j.out.flush()

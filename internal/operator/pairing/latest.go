@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -34,7 +35,7 @@ var (
 const waitingNote = "waiting"
 
 // OpenLatest opens a task of a join of the latest rows.
-func (d *Definition) OpenLatest(env Env) (*Latest, error) {
+func (d *Definition) OpenLatest(env keyed.Env) (*Latest, error) {
 	l := &Latest{
 		joining: d.joining(env), loading: true, watermark: tuple.StartOfTime,
 		tables: make([]*state.Table, len(env.Shards)), byShard: make([][]int32, len(env.Shards)),
@@ -155,8 +156,8 @@ func (l *Latest) Reach(left, right int64) (loading bool) {
 
 func (l *Latest) lookUpWaiting() {
 	var b tuple.Batch
-	for _, shard := range l.env.Shards {
-		if shard == nil || shard.Lookup(waitingTable) == nil {
+	for shard := range l.env.Owned {
+		if shard.Lookup(waitingTable) == nil {
 			continue
 		}
 		for _, encoded := range shard.Table(waitingTable).All {

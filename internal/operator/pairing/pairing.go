@@ -3,7 +3,7 @@
 package pairing
 
 import (
-	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -51,17 +51,10 @@ type Definition struct {
 	Merge *Merge
 }
 
-// Env is what a task is given.
-type Env struct {
-	Shards []*state.Shard
-	Emit   func(*tuple.Batch)
-	Reject func(tuple.Reject)
-}
-
 // joining is what both kinds of join have.
 type joining struct {
 	*Definition
-	env  Env
+	env  keyed.Env
 	out  *output
 	keys tuple.Keys
 	// side is the input that batches now come from.
@@ -70,7 +63,7 @@ type joining struct {
 	stored []byte
 }
 
-func (d *Definition) joining(env Env) joining {
+func (d *Definition) joining(env keyed.Env) joining {
 	return joining{Definition: d, env: env, out: newOutput(d, env.Emit)}
 }
 
@@ -81,7 +74,7 @@ func (j *joining) From(side int) { j.side = side }
 func (j *joining) Misses() int64 { return j.misses }
 
 func (j *joining) shardIndex(row int) int {
-	return tuple.ShardOf(j.keys.Hashes[row], len(j.env.Shards))
+	return j.env.Index(j.keys.Hashes[row])
 }
 
 // Keyless reports whether a row lacks a field of its key. Such a row equals no other.

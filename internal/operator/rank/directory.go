@@ -36,9 +36,3 @@ func (d *directory[T]) remove(hash uint64, key []byte) {
 		d.positions.Delete(hash, key)
 	}
 }
-
-func (d *directory[T]) reset() {
-	d.positions.Reset()
-	clear(d.items)
-	d.items, d.free = d.items[:0], d.free[:0]
-}

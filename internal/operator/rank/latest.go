@@ -3,6 +3,7 @@ package rank
 import (
 	"slices"
 
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -22,11 +23,11 @@ type latest struct {
 	touched    []*ladder
 }
 
-func newLatest(d *Definition, env Env) *latest {
+func newLatest(d *Definition, env keyed.Env) *latest {
+	l := &latest{recorder: newRecorder(d, env, d.Carried, d.Added), identity: slices.Concat(d.Per, d.Key)}
 	if d.Mode == Final {
-		return &latest{recorder: newRecorder(d, env, d.Carried, 1), identity: slices.Concat(d.Per, d.Key)}
+		return l
 	}
-	l := &latest{recorder: newRecorder(d, env, d.Carried, 2), identity: slices.Concat(d.Per, d.Key)}
 	l.eachStored(func(identity, group []byte, rec record) {
 		l.update(tuple.Hash(group), group, tuple.Hash(identity), identity, rec)
 	})
@@ -36,9 +37,9 @@ func newLatest(d *Definition, env Env) *latest {
 }
 
 func (l *latest) eachStored(yield func(identity, group []byte, rec record)) {
-	for _, shard := range l.env.owned() {
+	for shard := range l.env.Owned {
 		for identity, stored := range shard.Table(rowsAt(0)).All {
-			group, rec := readChunk(stored)
+			group, rec := keyed.ReadChunk(stored)
 			yield(identity, group, rec)
 		}
 	}
@@ -46,27 +47,29 @@ func (l *latest) eachStored(yield func(identity, group []byte, rec record)) {
 
 func (l *latest) Process(b *tuple.Batch) {
 	l.identities.Fill(b, l.identity)
-	warmed := 0
-	l.scores(b, func(row int, score tuple.Value) {
-		if row >= warmed {
-			warmed = min(row+rowsWarmed, b.Len)
-			l.warm(row, warmed)
+	scores := l.scores(b)
+	for row, kind := range scores.Kinds {
+		if row%rowsWarmed == 0 {
+			l.warm(row, min(row+rowsWarmed, b.Len))
 		}
-		groupHash, group := l.groups.Hashes[row], l.groups.Key(row)
+		if kind == unranked {
+			continue
+		}
+		groupHash, group := l.group(row)
 		hash, identity := l.identities.Hashes[row], l.identities.Key(row)
-		table := l.env.shardOf(groupHash).Table(rowsAt(0))
+		table := l.env.Shard(groupHash).Table(rowsAt(0))
 		var rec record
 		if l.Deleted >= 0 && b.Columns[l.Deleted].Kinds[row] == tuple.Bool && b.Columns[l.Deleted].Words[row] != 0 {
 			table.Delete(hash, identity)
 		} else {
-			rec = l.record(b, row, score)
-			l.stored = append(appendChunk(l.stored[:0], group), rec...)
+			rec = l.record(b, row, scores.Value(row))
+			l.stored = append(keyed.AppendChunk(l.stored[:0], group), rec...)
 			table.Put(hash, identity, l.stored)
 		}
 		if l.Mode == Running {
 			l.update(groupHash, group, hash, identity, rec)
 		}
-	})
+	}
 }
 
 // rowsWarmed is how many rows have their entries fetched together.
@@ -74,7 +77,8 @@ const rowsWarmed = 128
 
 func (l *latest) warm(from, to int) {
 	for row := from; row < to; row++ {
-		l.warmer.Add(l.env.shardOf(l.groups.Hashes[row]).Lookup(rowsAt(0)), l.identities.Hashes[row])
+		groupHash, _ := l.group(row)
+		l.warmer.Add(l.env.Shard(groupHash).Lookup(rowsAt(0)), l.identities.Hashes[row])
 		l.warmer.Add(&l.contenders.positions, l.identities.Hashes[row])
 	}
 	l.warmer.Warm()
@@ -122,19 +126,15 @@ func (l *latest) Advance(watermark int64) {
 }
 
 func (l *latest) emitFinal() {
-	var boards directory[board]
+	var rankings boards
 	l.eachStored(func(_, group []byte, rec record) {
-		ranking, _ := boards.find(tuple.Hash(group), group)
-		if score, _ := tuple.ReadValue(rec); !ranking.outclasses(l.Definition, score) {
-			ranking.offer(l.Definition, rec)
-		}
+		ranking, _ := rankings.find(0, group)
+		ranking.offer(l.Definition, rec)
 	})
-	for _, ranking := range boards.items {
-		for position, rec := range ranking.records {
-			l.emitRanked(rec, position, false)
-		}
+	for i := range rankings.all {
+		rankings.all[i].ranked(l.Definition, func(rec record, position int) { l.emit(rec, rankAt(position)) })
 	}
-	for _, shard := range l.env.owned() {
+	for shard := range l.env.Owned {
 		shard.Drop(rowsAt(0))
 	}
 }

@@ -3,14 +3,17 @@ package rank
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/expr"
-	"github.com/thalweg-io/thalweg/internal/state"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
+	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
 const (
 	partRows uint16 = 1
+	partTies uint16 = 2
 
 	formatNote    = "format"
 	formatVersion = "1"
@@ -27,26 +30,30 @@ const (
 )
 
 // Definition is a top whose names are resolved to columns of In.
-// The output is the Carried columns, the rank and, if Running, whether the row is deleted.
+// The output is the Carried columns and then Added more. The first is the rank. If Running, the second says whether
+// the row is deleted; if the top makes windows, there follow their start, their end and the row's event time.
 type Definition struct {
 	In   tuple.Schema
 	Mode Mode
 	N    int
-	By   *expr.Bound
-	// If Windowed, Per starts with the window's end.
+	// Ties keeps every row that has the score of the last of the N.
+	Ties              bool
+	By                *expr.Bound
 	Key, Per, Carried []int
+	Added             int
+	// A Windowed top either has a Grid, and Time is the event time; or else Time is the end of a row's window,
+	// and Per holds both of its bounds.
+	Grid window.Grid
+	Zone *time.Location
+	Time int
 	// Deleted is the column that withdraws a row's key, or -1.
 	Deleted int
 	// Departures asks for a deleted row whenever a key leaves a ranking, even if another takes its rank.
 	Departures bool
 }
 
-// Env is the part of a task's environment that a top uses.
-type Env struct {
-	Shards []*state.Shard
-	Emit   func(*tuple.Batch)
-	Reject func(tuple.Reject)
-}
+// MakesWindows reports whether the top divides its input into windows itself.
+func (d *Definition) MakesWindows() bool { return d.Grid.Size > 0 }
 
 // Task is a running top, or its combiner.
 type Task interface {
@@ -56,14 +63,13 @@ type Task interface {
 }
 
 // Open starts a task over some shards.
-func (d *Definition) Open(env Env) (Task, error) {
-	shards := env.owned()
-	for _, shard := range shards {
+func (d *Definition) Open(env keyed.Env) (Task, error) {
+	for shard := range env.Owned {
 		if version := shard.Note(formatNote); version != nil && string(version) != formatVersion {
 			return nil, fmt.Errorf("the top's state has format %s, and this release reads format %s", version, formatVersion)
 		}
 	}
-	for _, shard := range shards {
+	for shard := range env.Owned {
 		shard.SetNote(formatNote, []byte(formatVersion))
 	}
 	if d.Mode == Windowed {
@@ -71,14 +77,3 @@ func (d *Definition) Open(env Env) (Task, error) {
 	}
 	return newLatest(d, env), nil
 }
-
-func (e Env) owned() (shards []*state.Shard) {
-	for _, shard := range e.Shards {
-		if shard != nil {
-			shards = append(shards, shard)
-		}
-	}
-	return shards
-}
-
-func (e Env) shardOf(hash uint64) *state.Shard { return e.Shards[tuple.ShardOf(hash, len(e.Shards))] }

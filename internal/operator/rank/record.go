@@ -2,13 +2,13 @@ package rank
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/expr"
 	"github.com/thalweg-io/thalweg/internal/format"
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -31,47 +31,66 @@ func (d *Definition) compare(a, b record) int {
 	return bytes.Compare(a, b)
 }
 
-func appendChunk(dst, chunk []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(chunk))), chunk...)
-}
-
-func readChunk(src []byte) (chunk, rest []byte) {
-	length, n := binary.Uvarint(src)
-	return src[n : n+int(length)], src[n+int(length):]
+func (r record) score() tuple.Value {
+	score, _ := tuple.ReadValue(r)
+	return score
 }
 
 // recorder turns rows into records and back.
 type recorder struct {
 	*Definition
-	env       Env
-	carried   []int
-	evaluator *expr.Evaluator
-	// groups holds the key of each row's ranking.
+	env keyed.Env
+	// carried lists the input columns that a record holds, and places where each goes in the output.
+	carried, places []int
+	evaluator       *expr.Evaluator
+	// groups holds the key of each row's ranking or, without Per, of the only one.
 	groups  tuple.Keys
+	checked tuple.Column
 	scratch record
 	out     *tuple.Batch
 }
 
-func newRecorder(d *Definition, env Env, carried []int, added int) *recorder {
-	return &recorder{
-		Definition: d, env: env, carried: carried, evaluator: d.By.Evaluator(), out: tuple.NewBatch(len(carried) + added),
+func newRecorder(d *Definition, env keyed.Env, carried []int, added int) *recorder {
+	r := &recorder{Definition: d, env: env, carried: carried, evaluator: d.By.Evaluator(), out: tuple.NewBatch(len(carried) + added)}
+	for i := range carried {
+		r.places = append(r.places, i)
 	}
+	r.groups.Fill(&tuple.Batch{Len: 1}, nil)
+	return r
 }
 
-// scores yields each row that can be ranked with its score, and rejects the others.
-func (r *recorder) scores(b *tuple.Batch, yield func(row int, score tuple.Value)) {
-	r.groups.Fill(b, r.Per)
+func (r *recorder) group(row int) (hash uint64, key []byte) {
+	if len(r.Per) == 0 {
+		row = 0
+	}
+	return r.groups.Hashes[row], r.groups.Key(row)
+}
+
+// unranked is the kind of score of a row that has been rejected.
+const unranked = tuple.Bool
+
+// scores starts on a batch: it returns each row's score, and rejects the rows that cannot be ranked.
+func (r *recorder) scores(b *tuple.Batch) *tuple.Column {
+	if len(r.Per) > 0 {
+		r.groups.Fill(b, r.Per)
+	}
 	column, failures := r.evaluator.Eval(b)
+	if !slices.ContainsFunc(column.Kinds, func(kind tuple.Kind) bool { return kind != tuple.Int }) {
+		return column
+	}
+	r.checked.Reset()
 	for row := range b.Len {
+		score, ok := scoreOf(column.Value(row))
 		if len(failures) > 0 && failures[0].Row == row {
 			r.reject(b, row, "by: "+failures[0].Cause)
-			failures = failures[1:]
-		} else if score, ok := scoreOf(column.Value(row)); ok {
-			yield(row, score)
-		} else {
+			score, failures = tuple.Value{Kind: unranked}, failures[1:]
+		} else if !ok {
 			r.reject(b, row, fmt.Sprintf("by: %.40q is not a number or a time", tuple.AppendText(nil, column.Value(row))))
+			score = tuple.Value{Kind: unranked}
 		}
+		r.checked.Append(score)
 	}
+	return &r.checked
 }
 
 func scoreOf(v tuple.Value) (score tuple.Value, ok bool) {
@@ -96,7 +115,7 @@ func (r *recorder) record(b *tuple.Batch, row int, score tuple.Value) record {
 	r.scratch = tuple.AppendValue(r.scratch[:0], score)
 	for _, columns := range [...][]int{r.Key, r.carried} {
 		for _, column := range columns {
-			r.scratch = tuple.AppendValue(r.scratch, b.Columns[column].Value(row))
+			r.scratch = b.Columns[column].Store(r.scratch, row)
 		}
 	}
 	return r.scratch
@@ -107,22 +126,21 @@ func (r *recorder) emit(rec record, added ...tuple.Value) {
 	for range 1 + len(r.Key) {
 		_, rec = tuple.ReadValue(rec)
 	}
-	for i := range r.out.Columns {
-		var v tuple.Value
-		if i < len(r.carried) {
-			v, rec = tuple.ReadValue(rec)
-		} else {
-			v = added[i-len(r.carried)]
-		}
-		r.out.Columns[i].Append(v)
+	for _, place := range r.places {
+		rec = r.out.Columns[place].AppendStored(rec)
+	}
+	for i := len(r.places); i < len(r.out.Columns); i++ {
+		r.out.Columns[i].Append(added[i-len(r.places)])
 	}
 	if r.out.Len++; r.out.Full() {
 		r.send()
 	}
 }
 
+func rankAt(position int) tuple.Value { return tuple.OfInt(int64(position + 1)) }
+
 func (r *recorder) emitRanked(rec record, position int, deleted bool) {
-	r.emit(rec, tuple.OfInt(int64(position+1)), tuple.OfBool(deleted))
+	r.emit(rec, rankAt(position), tuple.OfBool(deleted))
 }
 
 func (r *recorder) send() {
@@ -130,33 +148,4 @@ func (r *recorder) send() {
 		r.env.Emit(r.out)
 		r.out.Reset()
 	}
-}
-
-// board holds the best N of the records offered to it, in order.
-type board struct {
-	group   []byte
-	records []record
-	changed bool
-}
-
-// outclasses reports whether a score is too low to be worth a record.
-func (b *board) outclasses(d *Definition, score tuple.Value) bool {
-	if len(b.records) < d.N {
-		return false
-	}
-	lowest, _ := tuple.ReadValue(b.records[d.N-1])
-	return tuple.Compare(score, lowest) < 0
-}
-
-// offer copies a record in if it is among the best.
-func (b *board) offer(d *Definition, rec record) {
-	at, _ := slices.BinarySearchFunc(b.records, rec, d.compare)
-	if at >= d.N {
-		return
-	}
-	var room record
-	if len(b.records) == d.N {
-		room, b.records = b.records[d.N-1], b.records[:d.N-1]
-	}
-	b.records, b.changed = slices.Insert(b.records, at, append(room[:0], rec...)), true
 }

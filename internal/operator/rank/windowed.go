@@ -1,167 +1,176 @@
 package rank
 
 import (
-	"slices"
+	"encoding/binary"
 
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
+	"github.com/thalweg-io/thalweg/internal/operator/window"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-// boardRows is how many records may be offered to the boards in memory before they are flushed.
-const boardRows = 1 << 16
-
-// windowed ranks each window's rows. A shard has a table for each window's end, from a ranking's key to its best N
+// windowed ranks each window's rows. A shard has a table for each pane's end, from a ranking's key to its best N
 // records. Between flushes, the rankings that are being added to are boards in memory.
+//
+// Ties with the last of the N may be any number, so they are never read back before the window closes. Each flush
+// adds a page of them to a second table, under the ranking's key and a number from 1. Page 0 is their count.
 type windowed struct {
-	*recorder
-	shards  []*state.Shard
-	boards  directory[board]
-	offered int
-	// No window ends before nextEnd.
-	nextEnd int64
+	sifter
+	pageKey []byte
 }
 
-func newWindowed(d *Definition, env Env) *windowed {
-	return &windowed{recorder: newRecorder(d, env, d.Carried, 1), shards: env.owned(), nextEnd: tuple.StartOfTime}
+func newWindowed(d *Definition, env keyed.Env) *windowed {
+	return &windowed{sifter: newSifter(newRecorder(d, env, d.Carried, d.Added), tuple.StartOfTime)}
 }
 
 func rowsAt(end int64) state.TableID { return state.TableID{Part: partRows, Time: end} }
+func tiesAt(end int64) state.TableID { return state.TableID{Part: partTies, Time: end} }
 
 func (w *windowed) Process(b *tuple.Batch) {
-	ends := &b.Columns[w.Per[0]]
-	w.scores(b, func(row int, score tuple.Value) {
-		hash, group, end := w.groups.Hashes[row], w.groups.Key(row), int64(ends.Words[row])
-		shard := w.env.shardOf(hash)
-		if ends.Kinds[row] != tuple.Time {
-			w.reject(b, row, "window_end is no longer a time; change it only after the top")
-			return
-		}
-		if end <= shard.Watermark {
-			w.reject(b, row, "late: its window was already ranked")
-			return
-		}
-		ranking, created := w.boards.find(hash, group)
-		if created {
-			ranking.group, w.nextEnd = slices.Clone(group), min(w.nextEnd, end)
-			ranking.load(w.Definition, shard.Table(rowsAt(end)).Get(hash, group))
-		}
-		if !ranking.outclasses(w.Definition, score) {
-			ranking.offer(w.Definition, w.record(b, row, score))
-			w.offered++
-		}
-	})
-	if w.offered > boardRows {
+	if w.sift(b, w.open); w.offered > boardBytes {
 		w.Flush()
 	}
 }
 
-func (b *board) load(d *Definition, stored []byte) {
-	for stored = slices.Clone(stored); len(stored) > 0 && len(b.records) < d.N; {
+func (w *windowed) open(b *tuple.Batch, row int, t int64) *board {
+	hash, group := w.group(row)
+	shard := w.env.Shard(hash)
+	if end := w.grid.LastEnd(t); end <= w.clock.Reached(shard.Watermark) {
+		w.reject(b, row, window.Late(w.clock.Instant(end)))
+		return nil
+	}
+	ranking, created := w.boardAt(t, group)
+	if !created {
+		return ranking
+	}
+	if table := shard.Lookup(rowsAt(ranking.end)); table != nil {
+		stored := table.Get(hash, group)
+		w.offerAll(ranking, stored)
+		// If N was lowered, ties have moved out of the stored records.
+		ranking.changed, w.offered = len(ranking.tied) > 0, w.offered+len(stored)
+	}
+	return ranking
+}
+
+func (w *windowed) offerAll(ranking *board, stored []byte) {
+	for len(stored) > 0 {
 		var rec []byte
-		rec, stored = readChunk(stored)
-		b.records = append(b.records, slices.Clip(rec))
+		rec, stored = keyed.ReadChunk(stored)
+		ranking.offer(w.Definition, rec)
 	}
 }
 
 // Flush stores the boards.
 func (w *windowed) Flush() {
-	if len(w.boards.items) == 0 {
+	if len(w.boards.all) == 0 {
 		return
 	}
-	for _, ranking := range w.boards.items {
-		if !ranking.changed {
-			continue
+	for i := range w.boards.all {
+		if ranking := &w.boards.all[i]; ranking.changed {
+			hash := tuple.Hash(ranking.group)
+			shard := w.env.Shard(hash)
+			shard.Table(rowsAt(ranking.end)).Put(hash, ranking.group, w.packed(ranking.records))
+			if len(ranking.tied) > 0 {
+				w.storeTies(shard.Table(tiesAt(ranking.end)), ranking)
+			}
 		}
-		w.scratch = w.scratch[:0]
-		for _, rec := range ranking.records {
-			w.scratch = appendChunk(w.scratch, rec)
-		}
-		// A key of several fields is a mark and then their values.
-		end, _ := tuple.ReadValue(ranking.group[1:])
-		hash := tuple.Hash(ranking.group)
-		w.env.shardOf(hash).Table(rowsAt(end.Int())).Put(hash, ranking.group, w.scratch)
 	}
-	w.boards.reset()
-	w.offered = 0
+	w.empty()
+}
+
+func (w *windowed) packed(records []record) []byte {
+	w.scratch = w.scratch[:0]
+	for _, rec := range records {
+		w.scratch = keyed.AppendChunk(w.scratch, rec)
+	}
+	return w.scratch
+}
+
+func (w *windowed) page(group []byte, number uint32) (hash uint64, key []byte) {
+	w.pageKey = binary.LittleEndian.AppendUint32(append(w.pageKey[:0], group...), number)
+	return tuple.Hash(w.pageKey), w.pageKey
+}
+
+func (w *windowed) pages(ties *state.Table, group []byte) uint32 {
+	if count := ties.Get(w.page(group, 0)); count != nil {
+		return binary.LittleEndian.Uint32(count)
+	}
+	return 0
+}
+
+// storeTies adds a page, in place of the earlier ones if those have been outclassed.
+func (w *windowed) storeTies(ties *state.Table, ranking *board) {
+	pages := w.pages(ties, ranking.group)
+	if pages > 0 {
+		if first, _ := keyed.ReadChunk(ties.Get(w.page(ranking.group, 1))); ranking.outclasses(w.Definition, record(first).score()) {
+			for ; pages > 0; pages-- {
+				ties.Delete(w.page(ranking.group, pages))
+			}
+		}
+	}
+	hash, key := w.page(ranking.group, pages+1)
+	ties.Put(hash, key, w.packed(ranking.tied))
+	hash, key = w.page(ranking.group, 0)
+	count, _ := ties.Update(hash, key, 4)
+	binary.LittleEndian.PutUint32(count, pages+1)
 }
 
 func (w *windowed) Advance(watermark int64) {
-	if watermark < w.nextEnd {
+	now := w.clock.Reached(watermark)
+	if now < w.nextEnd {
 		return
 	}
 	w.Flush()
-	for w.findNextEnd() && w.nextEnd <= watermark {
-		for _, shard := range w.shards {
-			if table := shard.Lookup(rowsAt(w.nextEnd)); table != nil {
-				w.emitTable(table)
-				shard.Drop(table.ID)
+	for w.findNextEnd(tuple.StartOfTime); w.nextEnd <= now; w.findNextEnd(w.nextEnd) {
+		for shard := range w.env.Owned {
+			if w.endAfter(shard, w.nextEnd-1) == w.nextEnd {
+				w.fire(shard, w.nextEnd)
 			}
 		}
 	}
 	w.send()
 }
 
-func (w *windowed) findNextEnd() (found bool) {
+func (w *windowed) findNextEnd(after int64) {
 	w.nextEnd = tuple.EndOfTime
-	for _, shard := range w.shards {
-		if tables := shard.Tables(partRows); len(tables) > 0 {
-			w.nextEnd, found = min(w.nextEnd, tables[0].ID.Time), true
+	for shard := range w.env.Owned {
+		w.nextEnd = min(w.nextEnd, w.endAfter(shard, after))
+	}
+}
+
+// endAfter is the end of a shard's first open window that has rows and ends after t, or EndOfTime.
+func (w *windowed) endAfter(shard *state.Shard, t int64) int64 {
+	paneEnd := keyed.Oldest(partRows, shard)
+	if paneEnd == tuple.EndOfTime {
+		return paneEnd
+	}
+	return w.grid.FirstEnd(max(paneEnd-1, t, w.clock.Reached(shard.Watermark)))
+}
+
+// fire emits one window of one shard, and drops the panes that no later window holds.
+func (w *windowed) fire(shard *state.Shard, end int64) {
+	for _, pane := range shard.Tables(partRows) {
+		if pane.ID.Time > end {
+			break
+		}
+		ties := shard.Lookup(tiesAt(pane.ID.Time))
+		for group, stored := range pane.All {
+			ranking, _ := w.boards.find(end, group)
+			if w.offerAll(ranking, stored); ties != nil {
+				for page := range w.pages(ties, group) {
+					w.offerAll(ranking, ties.Get(w.page(group, page+1)))
+				}
+			}
 		}
 	}
-	return found
-}
-
-func (w *windowed) emitTable(table *state.Table) {
-	for _, stored := range table.All {
-		for position := 0; len(stored) > 0 && position < w.N; position++ {
-			var rec []byte
-			rec, stored = readChunk(stored)
-			w.emitRanked(rec, position, false)
-		}
+	start := end - w.grid.Size
+	from, to := w.clock.Instant(start), w.clock.Instant(end)
+	for i := range w.boards.all {
+		w.boards.all[i].ranked(w.Definition, func(rec record, position int) {
+			w.emit(rec, rankAt(position), tuple.OfTime(from), tuple.OfTime(to), tuple.OfTime(to-1))
+		})
 	}
-}
-
-// combiner lets through only the rows that are among the best N that it has seen of their ranking, as they came.
-type combiner struct {
-	*recorder
-	boards  directory[board]
-	offered int
-}
-
-// Combine starts a combiner for a Windowed top.
-func (d *Definition) Combine(env Env) Task {
-	all := make([]int, len(d.In))
-	for i := range all {
-		all[i] = i
-	}
-	return &combiner{recorder: newRecorder(d, env, all, 0)}
-}
-
-func (c *combiner) Process(b *tuple.Batch) {
-	c.scores(b, func(row int, score tuple.Value) {
-		if ranking, _ := c.boards.find(c.groups.Hashes[row], c.groups.Key(row)); !ranking.outclasses(c.Definition, score) {
-			ranking.offer(c.Definition, c.record(b, row, score))
-			c.offered++
-		}
-	})
-	if c.offered > boardRows {
-		c.Flush()
-	}
-}
-
-// Advance emits everything: a window's rows come just before the watermark that closes it.
-func (c *combiner) Advance(int64) { c.Flush() }
-
-func (c *combiner) Flush() {
-	if c.offered == 0 {
-		return
-	}
-	for _, ranking := range c.boards.items {
-		for _, rec := range ranking.records {
-			c.emit(rec)
-		}
-	}
-	c.send()
-	c.boards.reset()
-	c.offered = 0
+	w.empty()
+	keyed.DropBefore(shard, partRows, start+w.grid.Slide+1)
+	keyed.DropBefore(shard, partTies, start+w.grid.Slide+1)
 }

@@ -65,6 +65,9 @@ func (c *Clock) GridTime(instant int64) int64 {
 	return c.wall(instant)
 }
 
+// Reached is the grid time up to which a watermark closes windows.
+func (c *Clock) Reached(watermark int64) int64 { return c.GridTime(Clamp(watermark)) }
+
 func (c *Clock) wall(instant int64) int64 {
 	if instant < c.from || instant >= c.to {
 		c.enter(instant)

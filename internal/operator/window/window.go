@@ -2,8 +2,27 @@
 // It works in grid time: microseconds on an axis where all windows are equally long, which a Clock converts to.
 package window
 
+import (
+	"fmt"
+	"time"
+
+	"github.com/thalweg-io/thalweg/internal/tuple"
+)
+
 // Horizon bounds event times, in microseconds either side of 1970, so that no arithmetic on them overflows.
 const Horizon = 1 << 60
+
+// Holds reports whether a cell is an event time within the horizon.
+func Holds(kind tuple.Kind, word uint64) bool { return kind == tuple.Time && word+Horizon <= 2*Horizon }
+
+// Timeless is the cause of rejecting a row for which Holds is false.
+const Timeless = "the event time is missing, or over 36,000 years from 1970; check the source's time.format"
+
+// Late is the cause of rejecting a row whose last window ended at an instant.
+func Late(end int64) string {
+	return fmt.Sprintf("late: its window, which ended at %s, was already emitted; raise the source's time.max_delay",
+		time.UnixMicro(end).UTC().Format(time.RFC3339Nano))
+}
 
 // Grid is the windows of one size that start at each multiple of the slide.
 type Grid struct {

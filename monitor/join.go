@@ -29,8 +29,9 @@ const (
 	quietStart = 3 * time.Second
 )
 
-// joiner keeps trying every address that is not known to hold a live member: those given, those remembered and
-// those of failed members. Unlike Serf's own joining it tries them side by side, so a silent one delays no other.
+// joiner keeps trying every address that is not known to hold a live member: those given, those remembered,
+// those of failed members, and those whose Raft calls this node, which is how a wiped one is found. Unlike Serf's own
+// joining it tries them side by side, so a silent one delays no other.
 type joiner struct {
 	members *Membership
 	mesh    *transport.Mesh
@@ -141,7 +142,7 @@ func (j *joiner) round(ctx context.Context, lookUp string) *sync.WaitGroup {
 			j.attempt(attempts, addr, func() error { return j.join(ctx, addr) })
 		}
 	}
-	for _, addr := range j.members.peers.addresses() {
+	for _, addr := range slices.Concat(j.members.peers.addresses(), j.mesh.Connected(transport.Raft)) {
 		try(addr)
 	}
 	for _, seed := range j.seeds {

@@ -66,11 +66,17 @@ func Start(config Config) (*Membership, error) {
 	m.self.Boot = cmp.Or(m.self.Boot, rand.Uint64()|1)
 	m.self.Status = cluster.Alive
 	m.members.Store(new([]cluster.Node))
-	tags, err := tagsOf(m.self)
-	if err != nil {
+	var err error
+	if m.peers, err = openPeerFile(config.DataDir, m.log); err != nil {
 		return nil, err
 	}
-	if m.peers, err = openPeerFile(config.DataDir, m.log); err != nil {
+	// A node that remembers peers and has no Raft log has lost it. Alone, it would found a cluster with no jobs, and
+	// delete its copies of theirs.
+	if m.self.Expect == 1 && len(m.peers.addresses()) > 1 {
+		m.self.Expect = 2
+	}
+	tags, err := tagsOf(m.self)
+	if err != nil {
 		return nil, err
 	}
 	if m.failures, err = openLedger(config.DataDir, m.log); err != nil {
@@ -110,6 +116,7 @@ func serfConfig(mesh *transport.Mesh, log *slog.Logger) *serf.Config {
 	gossip := memberlist.DefaultLANConfig() // with no key of its own: the mesh encrypts packets and streams
 	gossip.Logger = quiet
 	gossip.EnableCompression = false // the packets are tiny
+	gossip.UDPBufferSize = transport.MaxPayload
 	gossip.GossipInterval = 150 * time.Millisecond
 	gossip.ProbeTimeout = 600 * time.Millisecond
 	gossip.PushPullInterval = 15 * time.Second
@@ -186,7 +193,8 @@ func (m *Membership) refresh() {
 func (m *Membership) Self() cluster.Node { return m.self }
 
 // Members returns the nodes seen since this agent started, itself included, sorted by name. Each is Alive, Failed
-// or Left. A node that was already down at the start is absent. The labels are shared: do not change them.
+// or Left. A node that was already down at the start is absent, as is one that left a day ago. The labels are shared:
+// do not change them.
 func (m *Membership) Members() []cluster.Node { return slices.Clone(*m.members.Load()) }
 
 // Member returns one of Members.

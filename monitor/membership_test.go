@@ -121,6 +121,31 @@ func TestJoinKeepsTryingAndARestartNeedsNoJoin(t *testing.T) {
 	}
 }
 
+func TestANodeThatRemembersPeersDoesNotFoundAlone(t *testing.T) {
+	t.Parallel()
+	config := Config{DataDir: t.TempDir(), Self: cluster.Node{Expect: 1}}
+	for round, want := range []int{1, 1, 2} {
+		config.Mesh = listen(t, "a", "127.0.0.1:0", testKey)
+		a := must(tryStart(t, config))
+		if a.Self().Expect != want {
+			t.Errorf("at start %d it expects %d", round, a.Self().Expect)
+		}
+		if round == 1 {
+			b := start(t, "b", "", a.Self().Addr)
+			sees(t, a, b, cluster.Alive)
+			kill(b)
+		}
+		kill(a)
+	}
+}
+
+func TestANodeJoinsOneWhoseRaftCallsIt(t *testing.T) {
+	t.Parallel()
+	a, wiped := start(t, "a", ""), start(t, "wiped", "")
+	must(a.joiner.mesh.Dial(t.Context(), wiped.Self().Addr, transport.Raft))
+	sees(t, wiped, a, cluster.Alive)
+}
+
 func TestANameReturnsOnANewAddress(t *testing.T) {
 	t.Parallel()
 	a, dir := start(t, "a", ""), t.TempDir()

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
-
 	"github.com/thalweg-io/thalweg/internal/durable"
 )
 

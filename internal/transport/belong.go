@@ -1,10 +1,6 @@
 package transport
 
-import (
-	"maps"
-	"slices"
-	"strconv"
-)
+import "strconv"
 
 // One key may come to serve two clusters, as when a wiped agent founds its own. Gossip joins them all the same, and
 // each leader would have the other's nodes delete their copies. So a caller names its cluster, as TLS's server name.
@@ -20,12 +16,6 @@ func (m *Mesh) Belong(cluster uint64) {
 			conn.Close()
 		}
 	}
-}
-
-func (m *Mesh) openConns() []*Conn {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Collect(maps.Keys(m.conns))
 }
 
 // clusterName is what this node tells the callee of a service, or "" if that service is open to every cluster.

@@ -76,6 +76,7 @@ func (m *Mesh) open(socket *socket, secure *tls.Conn, service Service) (*Conn, e
 	}
 	c.keyID.Store(&key.id)
 	m.conns[c] = struct{}{}
+	m.contacts.meet(c.peer)
 	return c, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -59,6 +60,7 @@ type Mesh struct {
 	tcp       net.Listener
 	udp       *net.UDPConn
 	packets   chan Packet
+	contacts  contacts
 	listeners [len(serviceNames)]*listener
 	cluster   atomic.Uint64 // 0 until Belong
 	// certificates holds this node's for each key id, and outdated the last refusal of each peer of another version.
@@ -86,6 +88,7 @@ func Listen(config Config) (*Mesh, error) {
 		packets: make(chan Packet, packetBacklog),
 		conns:   map[*Conn]struct{}{},
 	}
+	m.contacts.byAddr = map[string]*contact{}
 	var err error
 	if m.shaper, err = newShaper(config.Shape, config.Domain); err != nil {
 		return nil, err
@@ -201,6 +204,22 @@ func (m *Mesh) admit(raw net.Conn) {
 	case <-ctx.Done():
 		conn.Close()
 	}
+}
+
+func (m *Mesh) openConns() []*Conn {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.conns))
+}
+
+// Connected returns the advertised address of the peer of each open connection of a service.
+func (m *Mesh) Connected(s Service) (addrs []string) {
+	for _, conn := range m.openConns() {
+		if conn.service == s {
+			addrs = append(addrs, conn.peer.addr)
+		}
+	}
+	return addrs
 }
 
 // Close closes the port, the listeners and every connection. To peers it looks like the death of the process.

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -84,6 +85,23 @@ func TestListenerRefusesAWrongKeyByItself(t *testing.T) {
 	if _, err := conn.Read(make([]byte, 1)); !errors.As(err, &alert) || alert.Op != "remote error" {
 		t.Errorf("got %v, not a TLS alert", err)
 	}
+}
+
+func TestConnectionsPastTheCapOfUnprovedOnesWait(t *testing.T) {
+	a, b := node(t, "a", "", nil), node(t, "b", "", nil)
+	began := time.Now()
+	var silent net.Conn
+	for range maxHandshakes {
+		silent = must(net.Dial("tcp", b.Addr()))
+		defer silent.Close()
+	}
+	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := a.Dial(brief, b.Addr(), Keys); err == nil && time.Since(began) < handshakeTimeout {
+		t.Error("one more was taken")
+	}
+	silent.Close()
+	must(a.ShareKeys(t.Context(), b.Addr()))
 }
 
 func TestCloseEndsBlockedReadsAndWrites(t *testing.T) {

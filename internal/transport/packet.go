@@ -2,49 +2,131 @@ package transport
 
 import (
 	"bytes"
+	"encoding/binary"
 	"net"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/singleflight"
 )
+
+// Gossip's own counters start again with each process, so a recorded packet could later bring a dead node back, or
+// remove a live one. Hence a packet is good once, and only between two boots that have met in a handshake: its seal
+// covers the receiver's boot, and it holds the sender's and a rising number. A peer that has restarted is met again by
+// its own first packet, or by the connection with which gossip follows an unanswered ping.
 
 const (
 	packetBacklog = 1024
 	maxPacket     = 64 << 10
+	// MaxPayload is the most that a packet can hold and still cross a link of 1,400 bytes in one piece.
+	MaxPayload = 1280
 )
 
-// Packet is a datagram that arrived at the mesh port. Its sender had an accepted key.
+// Packet is a datagram that arrived at the mesh port, for the first time. Its sender had an accepted key.
 type Packet struct {
 	Payload []byte
 	From    net.Addr
 }
 
+// contacts holds the boot that was last met at each address.
+type contacts struct {
+	meeting singleflight.Group
+
+	mu     sync.Mutex
+	byAddr map[string]*contact
+	sent   uint64
+}
+
+type contact struct {
+	boot string
+	// heard is the number of its latest packet. One that was overtaken counts as lost.
+	heard uint64
+}
+
+func (c *contacts) meet(peer hello) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := c.byAddr[peer.addr]; known == nil || known.boot != peer.boot {
+		c.byAddr[peer.addr] = &contact{boot: peer.boot}
+	}
+}
+
+// fresh returns the payload of an opened packet, or nil if it is a repeat or from a boot that is over.
+func (c *contacts) fresh(opened []byte) []byte {
+	boot, rest, _ := bytes.Cut(opened, []byte{0})
+	number, size := binary.Uvarint(rest)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, sender := range c.byAddr {
+		if sender.boot == string(boot) && number > sender.heard {
+			sender.heard = number
+			return rest[size:]
+		}
+	}
+	return nil
+}
+
 // Packets returns the datagrams that arrive. Those that find it full are dropped. It is never closed.
 func (m *Mesh) Packets() <-chan Packet { return m.packets }
 
-// SendPacket seals a datagram with the key in use, and sends it to the mesh port at addr.
-//
-// On the wire it follows the protocol version, the sender's domain and a zero byte, which the seal covers.
-// Only a Shape needs the domain, so without one it is left out.
+// SendPacket seals a datagram with the key in use, and sends it to the node that advertises addr. If the two have
+// not met, it follows a handshake in the background.
 func (m *Mesh) SendPacket(addr string, payload []byte) error {
 	to, err := net.ResolveUDPAddr("udp", addr)
 	if err != nil {
 		return err
 	}
+	met, err := m.sendIfMet(to, payload)
+	if !met {
+		payload = bytes.Clone(payload)
+		go func() {
+			// An exchange, unlike a bare dial, ends only when the peer has met this node too.
+			_, _, _ = m.contacts.meeting.Do(addr, func() (any, error) { return m.ShareKeys(m.ctx, addr) })
+			_, _ = m.sendIfMet(to, payload)
+		}()
+	}
+	return err
+}
+
+func (m *Mesh) sendIfMet(to *net.UDPAddr, payload []byte) (met bool, err error) {
+	c := &m.contacts
+	c.mu.Lock() // also while sending, so that packets leave in the order of their numbers
+	defer c.mu.Unlock()
+	receiver := c.byAddr[to.String()]
+	if receiver == nil {
+		return false, nil
+	}
+	c.sent++
+	_, err = m.udp.WriteToUDP(m.seal(receiver.boot, c.sent, payload), to)
+	return true, err
+}
+
+// seal puts the protocol version, the sender's domain and a zero byte in front, in the clear but covered.
+// Only a Shape needs the domain, so without one it is left out.
+func (m *Mesh) seal(receiver string, number uint64, payload []byte) []byte {
 	header := []byte{byte(m.self.version)}
 	if m.shaper != nil {
 		header = append(header, m.self.domain...)
 	}
-	_, err = m.udp.WriteToUDP(m.ring.accepted()[0].packets.Seal(slices.Concat(header, []byte{0}), nil, payload, header), to)
-	return err
+	header = append(header, 0)
+	opened := append(binary.AppendUvarint([]byte(m.self.boot+"\x00"), number), payload...)
+	return m.ring.accepted()[0].packets.Seal(header, nil, opened, slices.Concat(header, []byte(receiver)))
 }
 
-// unseal returns nil unless an accepted key sealed the packet.
-func (r *Ring) unseal(header, sealed []byte) []byte {
-	for _, key := range r.accepted() {
-		if payload, err := key.packets.Open(nil, nil, sealed, header); err == nil {
-			return payload
+// unseal returns no payload unless an accepted key sealed the datagram for this boot, and it is fresh.
+func (m *Mesh) unseal(datagram []byte) (domain string, payload []byte) {
+	rest, sameVersion := bytes.CutPrefix(datagram, []byte{byte(m.self.version)})
+	if !sameVersion {
+		return "", nil
+	}
+	name, sealed, _ := bytes.Cut(rest, []byte{0})
+	covered := slices.Concat(datagram[:len(datagram)-len(sealed)], []byte(m.self.boot))
+	for _, key := range m.ring.accepted() {
+		if opened, err := key.packets.Open(nil, nil, sealed, covered); err == nil {
+			return string(name), m.contacts.fresh(opened)
 		}
 	}
-	return nil
+	return "", nil
 }
 
 func (m *Mesh) receivePackets() {
@@ -55,23 +137,18 @@ func (m *Mesh) receivePackets() {
 			_ = sleep(m.ctx, errorPause)
 			continue
 		}
-		if n == 0 || buffer[0] != byte(m.self.version) {
-			continue
-		}
-		domain, sealed, _ := bytes.Cut(buffer[1:n], []byte{0})
-		payload := m.ring.unseal(buffer[:1+len(domain)], sealed)
+		domain, payload := m.unseal(buffer[:n])
 		if len(payload) == 0 {
 			continue
 		}
-		packet := Packet{Payload: payload, From: from}
 		deliver := func() {
 			select {
-			case m.packets <- packet:
+			case m.packets <- Packet{Payload: payload, From: from}:
 			default:
 			}
 		}
-		if m.shaper != nil && string(domain) != m.self.domain {
-			m.shaper.slowPacket(string(domain), n, deliver)
+		if m.shaper != nil && domain != m.self.domain {
+			m.shaper.slowPacket(domain, n, deliver)
 		} else {
 			deliver()
 		}

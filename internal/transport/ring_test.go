@@ -165,20 +165,3 @@ func TestARemovedKeyStaysRemovedUnderAKeyFileThatTheRingDoesNotKnow(t *testing.T
 		t.Errorf("the removed key's token, after meeting a peer that missed the removal: %v", err)
 	}
 }
-
-func TestAPacketsHeaderCannotBeChanged(t *testing.T) {
-	a, tap := node(t, "a", "", nil), must(net.ListenPacket("udp", "127.0.0.1:0"))
-	defer tap.Close()
-	newer := must(Listen(Config{Name: "b", Bind: "127.0.0.1:0", Key: testKey, Protocol: ProtocolVersion + 1}))
-	defer newer.Close()
-	check(t, newer.SendPacket(tap.LocalAddr().String(), []byte("newer")))
-	datagram := make([]byte, maxPacket)
-	n, _, err := tap.ReadFrom(datagram)
-	check(t, err)
-	datagram[0] = ProtocolVersion
-	must(tap.WriteTo(datagram[:n], must(net.ResolveUDPAddr("udp", a.Addr()))))
-	check(t, a.SendPacket(a.Addr(), []byte("own")))
-	if got := <-a.Packets(); string(got.Payload) != "own" {
-		t.Errorf("a took the packet %q", got.Payload)
-	}
-}

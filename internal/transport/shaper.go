@@ -51,14 +51,11 @@ func (s *shaper) carry(domain string, size int) (left, arrival time.Time) {
 	left = time.Now()
 	if s.shape.BitsPerSecond > 0 {
 		s.mu.Lock()
-		busyUntil, known := s.busyUntil[domain]
-		if busyUntil.After(left) {
+		if busyUntil := s.busyUntil[domain]; busyUntil.After(left) {
 			left = busyUntil
 		}
 		left = left.Add(time.Duration(float64(size) * 8 / s.shape.BitsPerSecond * float64(time.Second)))
-		if known { // a packet's domain is not authenticated, so only connections add links
-			s.busyUntil[domain] = left
-		}
+		s.busyUntil[domain] = left
 		s.mu.Unlock()
 	}
 	return left, left.Add(s.roundTrip(domain) / 2)
@@ -90,11 +87,6 @@ type chunk struct {
 }
 
 func (s *shaper) slow(conn net.Conn, domain string) net.Conn {
-	s.mu.Lock()
-	if _, known := s.busyUntil[domain]; !known {
-		s.busyUntil[domain] = time.Time{}
-	}
-	s.mu.Unlock()
 	ctx, cancel := context.WithCancel(context.Background())
 	arrived, arriving := net.Pipe()
 	flight, window := make(chan chunk, windowChunks), semaphore.NewWeighted(windowBytes)

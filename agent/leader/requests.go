@@ -275,3 +275,9 @@ func (l *Leader) Progress(name string) (progress protocol.Progress) {
 	_ = l.observe(name, func(p *protocol.Leader, v protocol.View) { progress = p.Progress(v) })
 	return progress
 }
+
+// Explain says in plain sentences where a job's time goes, what limits it, what was moved and what would help.
+func (l *Leader) Explain(name string) (sentences []string, err error) {
+	err = l.observe(name, func(p *protocol.Leader, v protocol.View) { sentences = p.Explain(v, l.Log.State().Events) })
+	return sentences, err
+}

@@ -20,15 +20,12 @@ type Submission struct {
 	DropState []string
 	// From is the URL of a savepoint for a new job to start from.
 	From string
+	// Key, if set, makes a repeat harmless: while this is the job's last submission, that gets the same receipt.
+	Key string
 }
 
 // Receipt says what a submission did, or would do.
-type Receipt struct {
-	Created, Unchanged bool
-	Fates              []protocol.Fate
-	// Move is the generation of the move that carries an update out, or 0.
-	Move uint64
-}
+type Receipt = protocol.Receipt
 
 // Submit starts a job, or updates the one of its name.
 func (l *Leader) Submit(ctx context.Context, s Submission) (Receipt, error) {
@@ -46,18 +43,27 @@ func (l *Leader) Submit(ctx context.Context, s Submission) (Receipt, error) {
 			return receipt, err
 		}
 	}
-	if s.From != "" {
-		return Receipt{}, Refusal{Cause: fmt.Errorf("%s exists; to start it from a savepoint, delete it first", s.Job.Name)}
-	}
-	var receipt Receipt
-	command, err := l.consult(ctx, s.Job.Name, func(p *protocol.Leader, v protocol.View) (*protocol.Command, error) {
-		command, fates, err := p.Update(v, program, s.DropState)
-		if receipt = (Receipt{Unchanged: command == nil, Fates: fates}); s.DryRun {
-			command = nil
+	return l.update(ctx, s, program)
+}
+
+func (l *Leader) update(ctx context.Context, s Submission, program protocol.Program) (receipt Receipt, err error) {
+	_, err = l.consult(ctx, s.Job.Name, func(p *protocol.Leader, v protocol.View) (*protocol.Command, error) {
+		if last := v.Job.Receipt; s.Key != "" && last != nil && last.Key == s.Key {
+			receipt = *last
+			return nil, nil
 		}
-		return command, err
+		if s.From != "" {
+			return nil, fmt.Errorf("%s exists; to start it from a savepoint, delete it first", s.Job.Name)
+		}
+		command, fates, err := p.Update(v, program, s.DropState)
+		receipt = Receipt{Key: s.Key, Unchanged: command == nil, Fates: fates, After: v.Job.Version}
+		if command == nil || s.DryRun {
+			return nil, err
+		}
+		receipt.Move = generation(command)
+		command.Receipt = new(receipt)
+		return command, nil
 	})
-	receipt.Move = generation(command)
 	return receipt, err
 }
 
@@ -99,10 +105,14 @@ func (t *term) create(ctx context.Context, s Submission, program protocol.Progra
 	if s.From != "" {
 		record.Restore = &protocol.Restore{URL: s.From, Vertices: heir.From}
 	}
-	if !s.DryRun {
-		err = t.apply(ctx, protocol.Command{Job: record.Name, At: now, Submit: record})
+	if err := t.viewOf(t.Log.State(), record).CheckInputs(); err != nil {
+		return Receipt{}, Refusal{Cause: err}
 	}
-	return Receipt{Created: true, Fates: heir.Fates}, err
+	receipt := Receipt{Key: s.Key, Created: true, Fates: heir.Fates}
+	if !s.DryRun {
+		err = t.apply(ctx, protocol.Command{Job: record.Name, At: now, Receipt: &receipt, Submit: record})
+	}
+	return receipt, err
 }
 
 func readManifest(ctx context.Context, url string, files savepoint.Files) (savepoint.Manifest, error) {

@@ -2,8 +2,6 @@ package protocol
 
 import (
 	"bytes"
-	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -50,6 +48,8 @@ func (f *following) follow(v View, old *Job) {
 		f.startOver(v.Now)
 	case old.Run.Generation != j.Run.Generation:
 		f.since = v.Now
+	case j.Retrials > old.Retrials:
+		f.startOver(v.Now)
 	case old.Move != nil && j.Move == nil && old.Move.Trial != nil:
 		f.adjuster.Abandon(*old.Move.Trial, v.Now)
 	}
@@ -64,35 +64,18 @@ func (f *following) follow(v View, old *Job) {
 // A job is shaken while it has recovered twice within shakenTime, counting a recovery that is being planned.
 const shakenTime = time.Minute
 
-// A commit is taken to cost at least this.
-const leastCommit = 10 * time.Millisecond
-
-// epochInterval is the time between barriers: the usual one, unless the job's deadline needs less.
-func (l *Leader) epochInterval(v View) time.Duration {
-	j, f, interval := v.Job, &l.following, l.interval
-	if planned := j.Run.Budget.Interval; planned > 0 {
-		interval = min(interval, cmp.Or(f.adjuster.Interval, planned))
-	}
-	if j.Run.Program.Goals.Deadline > 0 && !j.Recovered.IsZero() {
-		// New tuples are late while a recovery replays the last epoch, and failures come in clusters. This is Young's
-		// best time between checkpoints, with the time since the last failure for that until the next.
-		cost, quiet := max(l.timings.commit, leastCommit), max(v.Now.Sub(j.Recovered), time.Second)
-		interval = min(interval, time.Duration(math.Sqrt(2*float64(cost)*float64(quiet))))
-	}
-	return interval
-}
-
 // adjust has the job's policy look at it, and starts the move that it asks for or judges the last one.
 func (l *Leader) adjust(v View) *Command {
 	j, f := v.Job, &l.following
 	goals := j.Run.Program.Goals
 	// A sink that waits looks like one with too few tasks, and a source that waits like a fall of the input.
-	outage := !l.all(v, j.Run, func(r RunReport) bool { return r.Waiting == "" })
+	outage := l.outages(v) != nil
 	if outage || f.outage {
 		f.startOver(v.Now)
 	}
-	if f.outage = outage; v.Recent == nil || !policy.Adapts(goals.Policy) && j.Run.Budget.Interval == 0 ||
-		j.Phase != Running || j.Goal != Running || j.Move != nil || j.Export != nil || j.Closing != "" || !l.reached(v, f.next) {
+	f.outage = outage
+	followed := v.Recent != nil && (policy.Adapts(goals.Policy) || j.Run.Budget.Interval > 0)
+	if !followed || !j.steady() || !l.reached(v, f.next) {
 		return nil
 	}
 	interval, window := lookInterval, lookWindow
@@ -186,6 +169,12 @@ func (l *Leader) judge(v View, waiting bool) *Command {
 	if !measured {
 		return nil
 	}
+	if v.Job.Retrials > 0 {
+		// What calls an undo off is most often the failure of a node that it goes back to. Another then stands in.
+		if back, err := l.plan(v, l.cluster, v.Job.Run.Program, trial.Before); err == nil && !back.Placement.Equal(r.Placement) {
+			trial.Before = back.Placement
+		}
+	}
 	verdict, err := policy.Judge(r, trial)
 	if err != nil || !over && verdict.Futile && trial.Relief {
 		return nil
@@ -197,6 +186,7 @@ func (l *Leader) judge(v View, waiting bool) *Command {
 	judge := &Judge{Text: verdict.Text}
 	if f.next = v.Now; verdict.Undo != nil {
 		judge.Undo = v.automatic(verdict.Undo)
+		judge.Undo.Undoes = &trial
 	}
 	return &Command{Judge: judge}
 }

@@ -194,3 +194,69 @@ func TestAnyLeaderKeepsRoomToReplayAfterTwoRecoveriesWithinAMinuteAndOnlyThen(t 
 		w.until("it scales out", func() bool { return w.counters() == 2 })
 	})
 }
+
+// undoStory is a story in which the undoing of a futile step out has just begun.
+func undoStory(t *testing.T, scenario func(w *world, before cluster.Placement)) {
+	t.Helper()
+	lightStory(t, func(w *world) {
+		before := w.job().Run.Placement
+		w.load = load{offered: 1.3 * taskRate, shared: true}
+		w.until("an undo begins", w.undoing)
+		scenario(w, before)
+	})
+}
+
+func (w *world) undoing() bool { return w.job().Move != nil && w.job().Move.Undoes != nil }
+
+func (w *world) callOff() {
+	w.request(w.job().Stamp(protocol.Command{Undo: &protocol.Undo{Cause: "a link broke"}}, w.view().Now), nil)
+}
+
+func TestAnUndoThatIsCalledOffIsTriedAgain(t *testing.T) {
+	for name, interrupt := range map[string]func(*world){
+		"under a new leader": func(w *world) {
+			w.callOff()
+			w.elect()
+		},
+		"after a pause": func(w *world) {
+			w.setGoal(protocol.Paused)
+			w.reaches(protocol.Paused)
+			w.resume()
+		},
+		"without a node that has failed": func(w *world) {
+			w.node(w.job().Move.Run.Placement[counter].Tasks[0]).crash()
+			w.moveEnds()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			undoStory(t, func(w *world, before cluster.Placement) {
+				interrupt(w)
+				require(len(w.logged(protocol.MoveUndone)) == 1 && w.counters() == 2, "it was not called off: %q", w.transcript)
+				w.until("it is undone", func() bool { return w.counters() == 1 })
+				lost := w.node(before[counter].Tasks[0]).dead
+				require(lost || w.job().Run.Placement.Equal(before), "it is on %v, not %v", w.job().Run.Placement, before)
+				w.requireStill()
+			})
+		})
+	}
+}
+
+func TestAnUndoIsGivenUpAfterThreeTries(t *testing.T) {
+	undoStory(t, func(w *world, _ cluster.Placement) {
+		for range 2 {
+			w.callOff()
+			w.until("another try", w.undoing)
+		}
+		w.callOff()
+		w.requireStill()
+	})
+}
+
+func TestAnUndoIsNotTriedAgainOverAUsersMove(t *testing.T) {
+	undoStory(t, func(w *world, _ cluster.Placement) {
+		w.callOff()
+		to := w.moveSink()
+		w.await(3*policy.Hold, never)
+		require(w.sinkNode() == to, "the sink has gone back")
+	})
+}

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -8,12 +9,14 @@ import (
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
-// Command is one change to the replicated state. Exactly one of its pointers, or one of Goal, Delete and Discard, is set.
+// Command is one change to the replicated state. Exactly one of the fields from Submit on is set.
 type Command struct {
 	Job string
 	// Base is the version of the record that the command was decided on. On any other it is refused.
 	Base uint64
 	At   time.Time
+	// Receipt goes with a command that carries out a submission.
+	Receipt *Receipt `msgpack:",omitempty"`
 
 	Submit  *Job     `msgpack:",omitempty"`
 	Revise  *Revise  `msgpack:",omitempty"`
@@ -78,10 +81,10 @@ type Copy struct{ Held, Want cluster.Copies }
 // Undo calls off a move that has not reached its barrier.
 type Undo struct{ Cause string }
 
-// Release ends the hold of a manual move or rescale on a vertex or, with Undo, begins one where the vertex is.
+// Release ends the hold of a manual move or rescale on a vertex or, with Hold, begins one where the vertex is.
 type Release struct {
 	Vertex int
-	Undo   bool
+	Hold   bool
 }
 
 // Outcome ends the writing of a savepoint.
@@ -107,7 +110,7 @@ var ErrOutOfTurn = errors.New("the command does not fit the job's state")
 func (j *Job) apply(c Command) (*Job, []Event, error) {
 	if c.Submit != nil {
 		next := *c.Submit
-		next.Goal, next.Phase, next.Exported = Running, Pending, c.At
+		next.Goal, next.Phase, next.Exported, next.Receipt = Running, Pending, c.At, c.Receipt
 		next.countStates(next.Run.Placement)
 		return &next, []Event{{Kind: Submitted, Text: "submitted"}}, nil
 	}
@@ -118,6 +121,7 @@ func (j *Job) apply(c Command) (*Job, []Event, error) {
 		return nil, nil, ErrOutOfTurn
 	}
 	next := *j
+	next.Receipt = cmp.Or(c.Receipt, j.Receipt)
 	events := next.change(c)
 	return &next, append(next.followTrial(j, c), events...), nil
 }
@@ -185,7 +189,7 @@ func (j *Job) change(c Command) []Event {
 		j.Run.Placement = j.Run.Placement.Clone()
 		// Bounds that changed during the hold must not rescale the vertex in the middle of a recovery.
 		layout, demand := &j.Run.Placement[c.Release.Vertex], j.Run.Program.Demands[c.Release.Vertex]
-		layout.Manual, layout.Min, layout.Max = c.Release.Undo, demand.Min, demand.Max
+		layout.Manual, layout.Min, layout.Max = c.Release.Hold, demand.Min, demand.Max
 	case c.Export != nil:
 		j.Export, j.Exported = c.Export, c.At
 	case c.Report != nil:

@@ -3,6 +3,7 @@ package protocol
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
@@ -11,7 +12,7 @@ import (
 // A node that fails needs no move: the recovery's plan leaves it out.
 func (l *Leader) followLabels(v View) *Command {
 	j := v.Job
-	if j.Phase != Running || j.Goal != Running || j.Move != nil || j.Export != nil || j.Closing != "" {
+	if !j.steady() {
 		return nil
 	}
 	for i, d := range j.Run.Program.Demands {
@@ -19,14 +20,15 @@ func (l *Leader) followLabels(v View) *Command {
 			continue
 		}
 		old := j.Run.Placement[i]
-		layout := l.cluster.OnEach(d, v.withRoom(old))
-		if slices.Equal(layout.Tasks, old.Tasks) && slices.Equal(layout.Owners, old.Owners) || !l.reached(v, l.drainAt) {
+		layout := l.cluster.OnEach(d, v.withRoom(d, old))
+		if slices.Equal(layout.Tasks, old.Tasks) && slices.Equal(layout.Owners, old.Owners) || !l.reached(v, l.retryAt) {
 			continue
 		}
 		// Only the source changes. A plan made for it would be dear, and could not move the rest anyway.
 		placement := j.Run.Placement.Clone()
 		placement[i] = layout
-		return v.move(j.Run.Program, placement, j.Run.Budget, fmt.Sprintf("%s follows its labels, to %d tasks", d.Name, len(layout.Tasks)))
+		reason := fmt.Sprintf("%s follows its labels, to %d tasks", d.Name, len(layout.Tasks))
+		return v.move(j.Run.Program, placement, j.Run.Budget, reason)
 	}
 	return nil
 }
@@ -49,8 +51,8 @@ func (l *Leader) shunFailedJoiners(v View) {
 }
 
 // withRoom frees the shards of nodes that are no longer in the cluster, once no other is left for a new one.
-func (v View) withRoom(layout cluster.Layout) cluster.Layout {
-	if len(layout.Homes) < len(layout.Owners) || slices.Contains(layout.Homes, "") {
+func (v View) withRoom(d cluster.Demand, layout cluster.Layout) cluster.Layout {
+	if d.Finite || len(layout.Homes) < len(layout.Owners) || slices.Contains(layout.Homes, "") {
 		return layout
 	}
 	layout.Homes = slices.Clone(layout.Homes)
@@ -62,19 +64,48 @@ func (v View) withRoom(layout cluster.Layout) cluster.Layout {
 	return layout
 }
 
-// homeless says which labelled nodes are not read because their vertex has no shard left.
-func (l *Leader) homeless(v View) (causes []string) {
+// labelled lists the nodes that a vertex with Each should read on, whether or not they are up.
+func (v View) labelled(d cluster.Demand) (nodes []string) {
+	for name, peer := range v.Peers {
+		if d.Each != nil && peer.Labelled(d.Each) && (d.Domain == "" || peer.Domain == d.Domain) {
+			nodes = append(nodes, name)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
+}
+
+// homeless says which labelled nodes are not read, because their vertex can give them no shard.
+func (v View) homeless() (causes []string) {
 	for i, layout := range v.Job.Run.Placement {
 		d := v.Job.Run.Program.Demands[i]
-		if d.Each == nil || len(layout.Homes) < len(layout.Owners) {
+		nodes := slices.DeleteFunc(v.labelled(d), func(node string) bool { return slices.Contains(layout.Homes, node) })
+		if len(nodes) == 0 || len(layout.Homes) == 0 {
 			continue
 		}
-		for _, node := range l.cluster.Nodes {
-			if node.Labelled(d.Each) && !slices.Contains(layout.Homes, node.Name) {
-				causes = append(causes, fmt.Sprintf("%s does not read on %s, as it has %d nodes already; forget one that is gone",
-					d.Name, node.Name, len(layout.Homes)))
-			}
+		unread := fmt.Sprintf("%s does not read on %s", d.Name, strings.Join(nodes, ", "))
+		if d.Finite {
+			causes = append(causes, unread+", as without `follow` it keeps to the nodes that it began with")
+		} else if len(layout.Homes) == len(layout.Owners) {
+			causes = append(causes, fmt.Sprintf("%s, as it has %d nodes already; forget one that is gone", unread, len(layout.Homes)))
 		}
 	}
 	return causes
+}
+
+// CheckInputs refuses a new job that would finish without the files of a labelled node, which cannot be read at present.
+func (v View) CheckInputs() error {
+	for i, d := range v.Job.Run.Program.Demands {
+		if !d.Finite || len(v.Job.Run.Placement[i].Homes) > 0 {
+			continue
+		}
+		for _, node := range v.labelled(d) {
+			if peer := v.Peers[node]; peer.Health == Down {
+				return fmt.Errorf("%s would end without the files on %s, which is down; start it, or `thalweg forget` it", d.Name, node)
+			} else if peer.Status == cluster.Draining {
+				return fmt.Errorf("%s would end without the files on %s, which is drained; `thalweg undrain` it", d.Name, node)
+			}
+		}
+	}
+	return nil
 }

@@ -1,11 +1,13 @@
 package protocol_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
 
@@ -50,5 +52,48 @@ func TestANodeThatJoinsAndCannotReadDoesNotStopTheOthers(t *testing.T) {
 		require(w.job().Phase == protocol.Finished, "the job is %s", w.job().Phase)
 	}); broken != "" {
 		t.Fatal(broken)
+	}
+}
+
+func finiteOnEach() protocol.Program {
+	p := onEach(program("out", "", ""))
+	p.Demands[source].Finite = true
+	return p
+}
+
+func TestFiniteInputNamesTheNodeThatCameTooLate(t *testing.T) {
+	w := newWorld(1, "x", "x", "x")
+	w.log = t.Logf
+	joiner, p := w.nodes[2], finiteOnEach()
+	// The model's second split would wait for ever for its node.
+	p.Demands[source].Shards, p.Demands[source].Limit = 1, 1
+	joiner.crash()
+	if broken := violated(func() {
+		w.submit(p)
+		w.commits(2)
+		joiner.start()
+		w.commits(5)
+		const unread = "in does not read on c, as without `follow`"
+		require(strings.Contains(w.term.Progress(w.view()).Waiting, unread), "%+v", w.term.Progress(w.view()))
+		w.inputEnds = 0
+		w.reaches(protocol.Finished)
+		require(strings.Contains(w.job().Cause, unread), "the cause is %q", w.job().Cause)
+	}); broken != "" {
+		t.Fatal(broken)
+	}
+}
+
+func TestFiniteInputIsRefusedWhileOneOfItsNodesCannotBeRead(t *testing.T) {
+	p := finiteOnEach()
+	j := &protocol.Job{Run: protocol.Run{Program: p, Placement: make(cluster.Placement, len(p.Demands))}}
+	for want, peer := range map[string]protocol.Peer{
+		"<nil>":               {Health: protocol.Down},
+		"c, which is down":    {Health: protocol.Down, Node: cluster.Node{Labels: webLabels}},
+		"c, which is drained": {Health: protocol.Up, Node: cluster.Node{Labels: webLabels, Status: cluster.Draining}},
+	} {
+		err := protocol.View{Job: j, Peers: map[string]protocol.Peer{"c": peer}}.CheckInputs()
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }

@@ -1,6 +1,10 @@
 package protocol
 
 import (
+	"cmp"
+	"math"
+	"time"
+
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
@@ -72,4 +76,22 @@ func (l *Leader) commit(v View) *Command {
 		commit.Held = held
 	}
 	return &Command{Commit: commit}
+}
+
+// A commit is taken to cost at least this.
+const leastCommit = 10 * time.Millisecond
+
+// epochInterval is the time between barriers: the usual one, unless the job's deadline needs less.
+func (l *Leader) epochInterval(v View) time.Duration {
+	j, f, interval := v.Job, &l.following, l.interval
+	if planned := j.Run.Budget.Interval; planned > 0 {
+		interval = min(interval, cmp.Or(f.adjuster.Interval, planned))
+	}
+	if j.Run.Program.Goals.Deadline > 0 && !j.Recovered.IsZero() {
+		// New tuples are late while a recovery replays the last epoch, and failures come in clusters. This is Young's
+		// best time between checkpoints, with the time since the last failure for that until the next.
+		cost, quiet := max(l.timings.commit, leastCommit), max(v.Now.Sub(j.Recovered), time.Second)
+		interval = min(interval, time.Duration(math.Sqrt(2*float64(cost)*float64(quiet))))
+	}
+	return interval
 }

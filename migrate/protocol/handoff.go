@@ -1,10 +1,9 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/policy"
@@ -14,7 +13,7 @@ import (
 // changed during the one before, so the last delta, for which tuples wait, is small.
 const catchUpRounds = 2
 
-// handOff takes a move to its barrier, and starts one to empty a draining node.
+// handOff takes a move to its barrier.
 func (l *Leader) handOff(v View) *Command {
 	j := v.Job
 	if j.Phase != Running || j.Closing != "" || j.Switching() {
@@ -22,7 +21,7 @@ func (l *Leader) handOff(v View) *Command {
 	}
 	if j.Move == nil {
 		l.rounds = 0
-		return l.drain(v)
+		return nil
 	}
 	if cause := l.moveFailure(v); cause != "" {
 		return &Command{Undo: &Undo{cause}}
@@ -75,65 +74,6 @@ func (l *Leader) copied(v View) (copied, moving int) {
 	return copied, moving
 }
 
-func (l *Leader) drain(v View) *Command {
-	j := v.Job
-	if !l.reached(v, l.drainAt) {
-		return nil
-	}
-	var draining []string
-	for _, node := range j.Run.Placement.Nodes() {
-		if v.Peers[node].Status == cluster.Draining {
-			draining = append(draining, node)
-		}
-	}
-	if len(draining) == 0 || j.Goal != Running || j.Export != nil || v.unsure() {
-		return nil
-	}
-	plan, err := l.plan(v, l.cluster, j.Run.Program, j.Run.Placement)
-	if err != nil || plan.Placement.Equal(j.Run.Placement) {
-		// What is pinned to the node stays for good, and planning is too dear to repeat after every report.
-		l.drainAt = v.Now.Add(answerPatience)
-		return nil
-	}
-	return v.move(j.Run.Program, plan.Placement, j.Run.Program.budget(plan), "drain "+strings.Join(draining, " and "))
-}
-
-// Draining says what of the job has yet to leave a draining node, and what cannot leave it.
-func (l *Leader) Draining(v View, node string) (remaining, stuck []string) {
-	j, snapshot := v.Job, l.snapshot(v)
-	placement, blocked := j.Run.Placement, false
-	if j.Phase == Running {
-		next, err := l.plan(v, snapshot, j.Run.Program, placement)
-		if blocked = err != nil; !blocked {
-			placement = next.Placement
-		}
-		for i, layout := range j.Run.Placement {
-			vertex := j.Name + "/" + j.Run.Program.Demands[i].Name
-			if slices.Contains(placement[i].Tasks, node) {
-				stuck = append(stuck, vertex+" can run on no other node")
-			} else if slices.Contains(layout.Tasks, node) {
-				remaining = append(remaining, vertex)
-			}
-		}
-	}
-	want := v.chooseCopies(snapshot, []cluster.Placement{placement}, nil)
-	leaving, staying := 0, 0
-	for id, holders := range j.Held.All {
-		if slices.Contains(holders, node) && (blocked || want.Has(id, node)) {
-			staying++
-		} else if slices.Contains(holders, node) {
-			leaving++
-		}
-	}
-	if leaving > 0 {
-		remaining = append(remaining, fmt.Sprintf("%d copies of %s", leaving, j.Name))
-	}
-	if staying > 0 {
-		stuck = append(stuck, fmt.Sprintf("%d copies of %s have no other node to go to", staying, j.Name))
-	}
-	return remaining, stuck
-}
-
 func (v View) move(program Program, placement cluster.Placement, budget Budget, reason string) *Command {
 	run := Run{
 		Generation: v.Job.Generations + 1, Program: program, Placement: placement, Boots: v.boots(placement), Budget: budget,
@@ -150,7 +90,7 @@ type Replan func(policy.Snapshot, Run) (cluster.Placement, string, error)
 // Move returns the command that starts a move. If the job is already placed as asked, it returns the one that holds
 // the vertex there, or nil.
 func (l *Leader) Move(v View, replan Replan) (*Command, error) {
-	if err := v.movable(); err != nil {
+	if err := cmp.Or(l.stalled(v, toMoveNow), v.movable()); err != nil {
 		return nil, err
 	}
 	snapshot := l.snapshot(v)
@@ -162,7 +102,7 @@ func (l *Leader) Move(v View, replan Replan) (*Command, error) {
 	if placement.Equal(v.Job.Run.Placement) {
 		for i, layout := range placement {
 			if layout.Manual && !v.Job.Run.Placement[i].Manual {
-				return v.Job.Stamp(Command{Release: &Release{Vertex: i, Undo: true}}, v.Now), nil
+				return v.Job.Stamp(Command{Release: &Release{Vertex: i, Hold: true}}, v.Now), nil
 			}
 		}
 		return nil, nil

@@ -57,6 +57,10 @@ type Job struct {
 	Move   *Move
 	// Trial is that of the last move, if the leader made it by itself and has yet to judge it.
 	Trial *policy.Trial `msgpack:",omitempty"`
+	// Retrials counts the times that the trial was opened again, because the move that would undo it was called off.
+	Retrials int `msgpack:",omitempty"`
+	// Receipt is that of the last submission that changed the job.
+	Receipt *Receipt `msgpack:",omitempty"`
 
 	Committed cluster.Point
 	// Barrier is the epoch in flight, if any.
@@ -111,8 +115,8 @@ type Move struct {
 	// Flush is set if a sink's state does not carry over. The sources then halt and the sink publishes
 	// before the switch, so that no output is left in it.
 	Flush bool
-	// Trial is set if the leader makes the move by itself.
-	Trial *policy.Trial `msgpack:",omitempty"`
+	// Trial is set if the leader makes the move by itself, and Undoes if that is to take back an earlier one.
+	Trial, Undoes *policy.Trial `msgpack:",omitempty"`
 }
 
 // Barrier asks for an epoch.
@@ -140,6 +144,11 @@ type Export struct {
 
 // Switching reports whether the epoch in flight hands the job over to the move's run.
 func (j *Job) Switching() bool { return j.Barrier != nil && j.Barrier.Kind == cluster.Switch }
+
+// steady reports whether the job runs, is meant to, and has no move or savepoint under way.
+func (j *Job) steady() bool {
+	return j.Phase == Running && j.Goal == Running && j.Closing == "" && j.Move == nil && j.Export == nil
+}
 
 // updating reports whether a move is under way that gives the job another program.
 func (j *Job) updating() bool {

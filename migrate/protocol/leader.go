@@ -1,10 +1,8 @@
 package protocol
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -80,8 +78,8 @@ const (
 	answerPatience = 500 * time.Millisecond
 	// A move's run must have opened this long after the old one has ended.
 	switchPatience = 30 * time.Second
-	// A drain whose move was undone is tried again after this long.
-	drainPause = 3 * time.Second
+	// A move for a drain or for labels is tried again this long after one was undone.
+	retryPause = 3 * time.Second
 )
 
 // Leader decides the changes of one job's record. All that it remembers may be lost: a new one only takes longer.
@@ -97,10 +95,13 @@ type Leader struct {
 	seen *Job
 	// due is when the next barrier is, cutAt when the last was passed everywhere, and idleAt when it committed.
 	due, cutAt, idleAt time.Time
-	// halting is when the user asked for a rest, drainAt when a drain is next planned, and next when to decide again.
-	halting, drainAt, next time.Time
-	rounds                 int
-	wantsEpoch             bool
+	// halting is when the user asked for a rest, and next when to decide again.
+	halting, next time.Time
+	// retryAt is when a move may follow one that was undone, and drainAt when a drain is next planned.
+	retryAt, drainAt time.Time
+	// rounds counts the epochs since the move's targets caught up.
+	rounds     int
+	wantsEpoch bool
 
 	breaks map[[2]string]time.Time
 	// shunned and full say until when a node is avoided, and until when its last disk error is believed.
@@ -177,7 +178,8 @@ func (l *Leader) all(v View, run Run, holds func(RunReport) bool) bool {
 func (l *Leader) Decide(v View) (*Command, time.Time) {
 	l.notice(v)
 	l.next, l.cluster = v.Now.Add(EpochInterval), l.snapshot(v)
-	for _, step := range []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.followLabels, l.adjust, l.epoch} {
+	steps := []func(View) *Command{l.steer, l.export, l.copy, l.handOff, l.drain, l.followLabels, l.adjust, l.epoch}
+	for _, step := range steps {
 		if c := step(v); c != nil {
 			return v.Job.Stamp(*c, v.Now), v.Now
 		}
@@ -221,7 +223,7 @@ func (l *Leader) notice(v View) {
 		l.rounds++
 	}
 	if old != nil && old.Move != nil && j.Move == nil && j.Run.Generation != old.Move.Run.Generation {
-		l.drainAt = v.Now.Add(drainPause)
+		l.retryAt = v.Now.Add(retryPause)
 	}
 	if j.Goal == Running || j.Phase != Running {
 		l.halting = time.Time{}
@@ -276,35 +278,4 @@ func (v View) boots(p cluster.Placement) map[string]uint64 {
 		boots[node] = v.Peers[node].Boot
 	}
 	return boots
-}
-
-// Progress is what the reports say of a job, for people.
-type Progress struct {
-	// Waiting is what holds a running job up, if anything does.
-	Waiting string
-	Flows   map[string]cluster.Flow
-	// Copied counts the shards that the move's targets have ready, out of Moving.
-	Copied, Moving int
-}
-
-// Progress sums the reports up.
-func (l *Leader) Progress(v View) Progress {
-	p := Progress{Flows: cluster.SumFlows(nil, l.retired)}
-	for _, r := range l.reports {
-		if r.Attempt == v.Job.Attempt {
-			p.Flows = cluster.SumFlows(p.Flows, r.Flows)
-		}
-	}
-	var causes []string
-	for node, r := range l.runReports(v, v.Job.Run) {
-		if r.Waiting != "" && v.Job.Phase == Running {
-			causes = append(causes, fmt.Sprintf("on %s, %s", node, r.Waiting))
-		}
-	}
-	causes = append(causes, l.homeless(v)...)
-	p.Waiting = strings.Join(causes, "; ")
-	if v.Job.Move != nil {
-		p.Copied, p.Moving = l.copied(v)
-	}
-	return p
 }

@@ -67,8 +67,10 @@ func (l *Leader) close(v View) *Command {
 		return &Command{Rest: &Rest{Phase: j.Goal, Settled: true}}
 	case j.Closing == Paused && j.Move != nil && j.Move.Flush:
 		return j.ask(cluster.Switch)
+	case j.Closing == Paused:
+		return &Command{Rest: &Rest{Phase: Paused, Settled: true}}
 	}
-	return &Command{Rest: &Rest{Phase: j.Closing, Settled: true}}
+	return &Command{Rest: &Rest{Phase: Finished, Cause: strings.Join(v.homeless(), "; "), Settled: true}}
 }
 
 func (l *Leader) problem(v View, run Run) (problem string, fatal bool) {

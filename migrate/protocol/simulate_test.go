@@ -109,7 +109,11 @@ func simulate(seed uint64, planted plant, log func(string, ...any)) *world {
 	w.await(stormTime, never)
 	if w.job().Trial != nil {
 		w.after(policy.Probation/2+w.upTo(policy.Probation), func() { w.act(calm) })
-		w.await(2*policy.Probation, never)
+		if w.await(2*policy.Probation, w.undoing) && !calm {
+			w.after(w.upTo(10*tick), w.fail)
+			w.after(w.upTo(2*policy.Probation), w.fail)
+		}
+		w.await(policy.Probation, never)
 	}
 	w.loss, w.ambush = 0, 0
 	w.settle(calm)

@@ -274,3 +274,26 @@ func TestADeadlineShortensTheEpochsOfAnExactlyOnceSink(t *testing.T) {
 		require(took < 4*hurried.Goals.Deadline, "four epochs took %s", took)
 	})
 }
+
+func TestAnOutageThatHoldsUpABarrierRefusesAMoveAndIsNamedByADrain(t *testing.T) {
+	story(t, "x x x", func(w *world) {
+		from, to := w.sinkNode(), w.sinkCopy(false)
+		w.load.outage, from.stalled = "the server refuses connections", w.now+time.Hour
+		w.sinkCopy(true).stalled = from.stalled
+		w.await(4*time.Second, never)
+		_, err := w.term.Move(w.view(), migration(sink, 0, to.Name))
+		require(err != nil && strings.Contains(err.Error(), w.load.outage), "the move gave %v", err)
+
+		w.request(&protocol.Command{Drain: &protocol.Drain{Node: from.Name}}, nil)
+		remaining, _ := w.term.Draining(w.view(), from.Name)
+		require(strings.Contains(strings.Join(remaining, ", "), "`thalweg pause` and resume"), "there remain %q", remaining)
+		w.setGoal(protocol.Paused)
+		w.reaches(protocol.Paused)
+		w.resume()
+		w.reaches(protocol.Running)
+		require(w.sinkNode() != from, "the way round has left the sink where it was")
+		for _, n := range w.nodes {
+			n.stalled = 0
+		}
+	})
+}

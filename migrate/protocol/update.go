@@ -17,6 +17,16 @@ type Fate struct {
 	Action, Why string
 }
 
+// Receipt says what a submission did, or would do.
+type Receipt struct {
+	// Key is the client's name for the submission, by which a repeat is known.
+	Key                string
+	Created, Unchanged bool
+	Fates              []Fate
+	// Move is the generation of the move that carries an update out, or 0. Its event has a higher index than After.
+	Move, After uint64
+}
+
 // Inheritance is how a new program takes over the state of an old one.
 type Inheritance struct {
 	// Placement has the old layout of each vertex that keeps its state, and an unplaced one for each other.
@@ -127,6 +137,9 @@ func mismatch(old, updated cluster.Demand) string {
 	return ""
 }
 
+// updateReason is the Reason of each move that a submission asks for.
+const updateReason = "update"
+
 // Update returns the command that gives the job a new program, or nil if it already runs that one.
 func (l *Leader) Update(v View, program Program, drop []string) (*Command, []Fate, error) {
 	j := v.Job
@@ -144,14 +157,14 @@ func (l *Leader) Update(v View, program Program, drop []string) (*Command, []Fat
 	case bytes.Equal(program.Spec, j.Run.Program.Spec) && len(drop) == 0:
 		return nil, heir.Fates, nil
 	}
-	if err := cmp.Or(l.stalled(v), v.movable()); err != nil {
+	if err := cmp.Or(l.stalled(v, toUpdateNow), v.movable()); err != nil {
 		return nil, nil, err
 	}
 	plan, err := l.plan(v, l.snapshot(v), program, heir.Placement)
 	if err != nil {
 		return nil, heir.Fates, err
 	}
-	c := v.move(program, plan.Placement, program.budget(plan), "update")
+	c := v.move(program, plan.Placement, program.budget(plan), updateReason)
 	c.Move.Flush = heir.DropsSink
 	return j.Stamp(*c, v.Now), heir.Fates, nil
 }

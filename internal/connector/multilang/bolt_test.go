@@ -124,6 +124,22 @@ func TestATupleThatFailsIsRejectedAfterItsTriesAndItsNeighboursPass(t *testing.T
 	}
 }
 
+func TestATupleWithTooManyUnackedEmitsIsRejectedAlone(t *testing.T) {
+	t.Parallel()
+	for name, loose := range map[string]string{"anchored": "", "loose": "before"} {
+		t.Run(name, func(t *testing.T) {
+			r := open(t, &Operator{Program: with(program(t, "flooding"), "LOOSE", loose)}, numbers)
+			// The room that is left would hold the flood's values, but not its emits.
+			const taken = mostHeldBytes - floodEmits*emitBytes/2
+			r.heldBytes = taken
+			r.run(upTo(30)).requireAllBut(t, 30, 13)
+			if cause := r.rejects[0].Cause; !strings.Contains(cause, "more than 256 MiB") || r.heldBytes != taken {
+				t.Errorf("the cause is %q, and %d bytes are still held", cause, r.heldBytes-taken)
+			}
+		})
+	}
+}
+
 func withTimeout(p Program, d time.Duration) *Operator {
 	p.Timeout = new(job.Duration(d))
 	return &Operator{Program: p}
@@ -278,6 +294,20 @@ func TestNoProcessIsLeftBehind(t *testing.T) {
 				t.Errorf("after %s, its folder gives %v", time.Since(began), err)
 			}
 		})
+	}
+}
+
+func TestABoltDoesNotGetWhatTheAgentInherited(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	must(0, err)
+	defer reader.Close()
+	inherited := must(syscall.Dup(int(writer.Fd()))) // without close-on-exec
+	writer.Close()
+	open(t, &Operator{Program: program(t, "echo")}, numbers).run(upTo(1)).requireAllBut(t, 1)
+	must(0, syscall.Close(inherited))
+	must(0, reader.SetDeadline(time.Now().Add(20*time.Second)))
+	if _, err := io.ReadAll(reader); err != nil {
+		t.Errorf("the bolt or its warden holds the pipe open: %v", err)
 	}
 }
 

@@ -41,6 +41,18 @@ func (b *bolt) settleLoose() {
 	}
 }
 
+// shedLoose is called when the bolt has emitted too much. Left on the account, that would fail the next tuple too.
+// It is dropped if it is surely for a tuple that will be tried again, and otherwise stays to be judged as usual.
+func (b *bolt) shedLoose() {
+	if !b.trails && b.inFlight > 0 && (b.leads || !b.answered) {
+		b.leads = b.leads || len(b.loose) > 0
+		b.loose = b.letGo(b.loose, false)
+	}
+	for _, e := range b.loose {
+		b.heldBytes, e.charged = b.heldBytes-e.charged, 0
+	}
+}
+
 // letGo returns the list emptied.
 func (b *bolt) letGo(emits []*emitted, leave bool) []*emitted {
 	for _, e := range emits {

@@ -16,6 +16,8 @@ type emitted struct {
 	// Of its anchors, answers counts those that have one, and forgotten those whose try is over.
 	anchors, answers, forgotten int
 	released                    bool
+	// charged is its share of heldBytes.
+	charged int
 }
 
 // output gathers a bolt's output into batches.
@@ -29,7 +31,11 @@ type output struct {
 	scratch   []byte
 }
 
-const mostHeldBytes = 256 << 20
+const (
+	mostHeldBytes = 256 << 20
+	// What an emit and each of its anchors take beside the values, which may be as short as [1].
+	emitBytes, anchorBytes = 96, 8
+)
 
 func (b *bolt) emitted(m *message) error {
 	if m.wantsTaskIDs() {
@@ -57,7 +63,8 @@ func (b *bolt) emitted(m *message) error {
 			abandoned = true
 		}
 	})
-	if b.heldBytes += len(e.values); e.anchors == 0 {
+	e.charged = len(e.values) + emitBytes + e.anchors*anchorBytes
+	if b.heldBytes += e.charged; e.anchors == 0 {
 		e.eventTime = b.looseTime()
 	}
 	switch {
@@ -75,6 +82,7 @@ func (b *bolt) emitted(m *message) error {
 		b.loose = append(b.loose, e)
 	}
 	if b.heldBytes > mostHeldBytes {
+		b.shedLoose()
 		return fmt.Errorf("it emitted more than %d MiB for tuples that it has not acked", mostHeldBytes>>20)
 	}
 	return nil
@@ -112,7 +120,7 @@ func (b *bolt) forget(t *tracked) {
 }
 
 func (b *bolt) recycle(e *emitted) {
-	if b.heldBytes -= len(e.values); len(b.spares) < mostWindow && cap(e.values) <= pipeBytes {
+	if b.heldBytes -= e.charged; len(b.spares) < mostWindow && cap(e.values) <= pipeBytes {
 		b.spares = append(b.spares, e)
 	}
 }

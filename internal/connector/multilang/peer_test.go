@@ -212,7 +212,10 @@ func (p *peer) process(role string, m incoming) {
 	}
 }
 
-const spin = 100 * time.Millisecond
+const (
+	spin       = 100 * time.Millisecond
+	floodEmits = 2000
+)
 
 func (p *peer) stumble(role string, m incoming) {
 	switch role {
@@ -233,6 +236,14 @@ func (p *peer) stumble(role string, m incoming) {
 		time.Sleep(time.Minute)
 	case "garbling":
 		fmt.Println("debug output")
+	case "flooding":
+		anchors := []json.RawMessage{m.ID}
+		if os.Getenv("LOOSE") != "" {
+			anchors = nil
+		}
+		for range floodEmits {
+			p.emit(anchors, 1)
+		}
 	case "miscounting":
 		p.emit([]json.RawMessage{m.ID}, 1, 2)
 	}
@@ -267,6 +278,9 @@ func (p *peer) spout(resumes bool) {
 				p.emit(nil, "many")
 				p.emit(nil, 1)
 				os.Exit(0)
+			}
+			for os.Getenv("FLOOD") != "" {
+				p.emit(nil, "one too many", strings.Repeat("x", 1<<20))
 			}
 			// Ids of both kinds must come back as they were.
 			id := func() string { return fmt.Sprintf([]string{`%d`, `"%d"`}[next%2], next) }

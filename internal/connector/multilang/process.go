@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -62,13 +63,16 @@ func (p *Program) start(who identity, handshake map[string]any, notify func()) (
 	if err != nil {
 		return nil, err
 	}
+	if err := withholdDescriptors(); err != nil {
+		return nil, err
+	}
 	c.warden = exec.Command("/bin/sh", "-c", wardenScript, c.dir)
 	c.warden.Env, c.warden.SysProcAttr = []string{"PATH=/usr/bin:/bin"}, &syscall.SysProcAttr{Setpgid: true}
 	if c.leash, err = c.warden.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if err := c.warden.Start(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("exec needs /bin/sh on the node: %w", err)
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: c.warden.Process.Pid}
 	if err := c.connect(cmd, notify); err != nil {
@@ -76,6 +80,23 @@ func (p *Program) start(who identity, handshake map[string]any, notify func()) (
 	}
 	c.out.send(append(greeting, terminator...))
 	return c, nil
+}
+
+// withholdDescriptors keeps from subprocesses what the agent inherited, such as a lock or a socket of its starter.
+// Go marks only the descriptors that it opens itself.
+func withholdDescriptors() error {
+	folder, err := os.Open("/dev/fd")
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	names, err := folder.Readdirnames(0)
+	for _, name := range names {
+		if fd, _ := strconv.Atoi(name); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
 }
 
 // command writes the files that came with the job into dir, which the program then starts in.

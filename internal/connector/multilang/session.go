@@ -71,7 +71,7 @@ func (b *bolt) act() time.Time {
 		return time.Time{}
 	}
 	if !b.greeted {
-		return b.heard.Add(b.timeout())
+		return b.answerDue()
 	}
 	b.dispatch()
 	next := b.keepTime(now)
@@ -100,12 +100,20 @@ func (b *bolt) spawn(now time.Time) bool {
 	return true
 }
 
+// answerDue is when a bolt that owes an answer has been silent for too long.
+func (b *bolt) answerDue() time.Time {
+	if b.heard.After(b.beat.at) {
+		return b.heard.Add(b.timeout())
+	}
+	return b.beat.at.Add(b.timeout())
+}
+
 func (b *bolt) checkLife(now time.Time) {
 	if b.process == nil {
 		return
 	}
 	switch owes := !b.greeted || b.beat.out; {
-	case owes && now.Sub(b.heard) >= b.timeout() && now.Sub(b.beat.at) >= b.timeout():
+	case owes && !now.Before(b.answerDue()):
 		b.crashed(fmt.Errorf("it said nothing for %s; if it needs longer, raise timeout", b.timeout()))
 	case b.holding() && b.ignoredFor >= b.timeout():
 		b.neglected()
@@ -153,7 +161,7 @@ func (b *bolt) send(t *tracked) {
 // keepTime sends ticks and heartbeats. Neither counts against the window, and at most one heartbeat is out.
 func (b *bolt) keepTime(now time.Time) (next time.Time) {
 	if b.beat.out {
-		return later(b.heard, b.beat.at).Add(b.timeout())
+		return b.answerDue()
 	}
 	// Whoever must wait for tuples that the bolt holds cannot wait for its next tick.
 	waitsForAll := b.pressed || b.isCrowded() || len(b.again) > 0 || b.trying > 0 || b.stalled && b.lastOfKey != nil
@@ -174,8 +182,8 @@ func (b *bolt) keepTime(now time.Time) (next time.Time) {
 		b.sendBeat(now)
 		return now.Add(b.timeout())
 	}
-	if ticks {
-		return earlier(next, b.lastTick.Add(interval))
+	if nextTick := b.lastTick.Add(interval); ticks && nextTick.Before(next) {
+		return nextTick
 	}
 	return next
 }
@@ -213,18 +221,4 @@ func (b *bolt) synced(now time.Time) {
 	b.syncedID, b.readID, b.heldID = b.beat.lastID, max(b.readID, b.beat.lastID), max(b.heldID, b.beat.lastID)
 	b.beat.out, b.started, b.proven, b.failedStarts = false, true, !b.beat.stale, 0
 	b.excused, b.ticked = b.excused && !b.proven, false
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

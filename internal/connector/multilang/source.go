@@ -106,6 +106,8 @@ type harvest struct {
 	rejects  []tuple.Reject
 	state    []byte
 	ends     bool
+	// bytes is about the size of it all. Only the conversation keeps count.
+	bytes int
 }
 
 func (h *harvest) reset() { *h = harvest{records: h.records[:0], receipts: h.receipts[:0]} }

@@ -19,6 +19,8 @@ const (
 	// A spout is not asked for more while this many tuples wait for the engine, or this many ids for their ack.
 	mostReady   = 256
 	mostUnacked = 1 << 20
+	// rejectBytes is about what a reject takes beside its values.
+	rejectBytes = 256
 	// longestIdle is the most time between two requests to a spout that has nothing.
 	longestIdle = 10 * time.Millisecond
 	// farewell bounds the acks that a task still delivers when it ends.
@@ -178,7 +180,7 @@ func (s *spout) ask(ctx context.Context, command string) error {
 		}
 		switch string(m.command) {
 		case `"emit"`:
-			if s.emitted(&m); len(s.gained.records) > mostOpenBytes {
+			if s.emitted(&m); s.gained.bytes > mostOpenBytes {
 				return fmt.Errorf("it emitted more than %d MiB without a sync", mostOpenBytes>>20)
 			} else if !s.keepsState() && s.gained.count >= mostReady {
 				s.handOver(ctx)
@@ -229,12 +231,13 @@ func (s *spout) emitted(m *message) {
 	if h.count, s.emits = h.count+1, s.emits+1; m.wantsTaskIDs() {
 		s.process.out.sendFirst(s.who.taskIDs())
 	}
-	if m.id != nil {
+	if h.bytes += len(m.id); m.id != nil {
 		h.receipts, s.unacked = append(h.receipts, receipt{string(m.id), s.process}), s.unacked+1
 	}
 	stream, err := s.outputs.streamOf(m, &s.scratch)
 	if err != nil {
 		h.rejects = append(h.rejects, tuple.Reject{Cause: "the subprocess failed: " + err.Error(), Raw: append([]byte{}, m.values...)})
+		h.bytes += len(m.values) + rejectBytes
 		return
 	}
 	start, i := len(h.records), 0
@@ -251,6 +254,7 @@ func (s *spout) emitted(m *message) {
 	}
 	h.records[start] = '{'
 	h.records = append(h.records, "}\n"...)
+	h.bytes += len(h.records) - start
 }
 
 // handOver gives the source what the spout has emitted, and first waits for room if the spout does not stop by itself.

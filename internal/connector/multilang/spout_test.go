@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,17 +37,17 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func openSpout(t *testing.T, config connector.SourceConfig, emitted *int) connector.Source {
-	return must(must(config.Bind(connector.Use{})).Open(connector.SourceEnv{
+func spoutEnv(t *testing.T, emitted *int) connector.SourceEnv {
+	return connector.SourceEnv{
 		Context: t.Context(), Host: connector.Host{AllowExec: true}, Shards: []*state.Shard{state.NewShard()}, Epochs: true,
 		Emit: func(b *tuple.Batch) { *emitted += b.Len }, Wake: func() {}, Waiting: func(error) {},
-	}))
+	}
 }
 
 func TestOnlyWhatHasCommittedIsAckedUnderItsOwnID(t *testing.T) {
 	t.Parallel()
 	in, emitted := queueOf(t, "spout"), 0
-	s := openSpout(t, in.Config, &emitted).(*source)
+	s := must(must(in.Config.Bind(connector.Use{})).Open(spoutEnv(t, &emitted))).(*source)
 	for epoch := range 2 {
 		for in.Send(0, int64(2*epoch+2)); emitted < 2*epoch+2; time.Sleep(time.Millisecond) {
 			must(s.Read(100))
@@ -94,12 +95,16 @@ func TestASpoutsLastTuplesComeWithItsEndAndItsRejectsCanBeReplayed(t *testing.T)
 
 func TestASpoutThatKeepsFailingPausesTheJob(t *testing.T) {
 	t.Parallel()
-	s := openSpout(t, &Source{Program: program(t, "stillborn")}, new(int))
-	defer s.Close()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if _, err := s.Read(1); err != nil {
-			return
+	flooding := with(program(t, "resuming"), "FLOOD", "yes")
+	flooding.State = new(true)
+	for cause, p := range map[string]Program{"exit status 2": program(t, "stillborn"), "32 MiB without a sync": flooding} {
+		s := must(must((&Source{Program: p}).Bind(connector.Use{Tries: 1})).Open(spoutEnv(t, new(int))))
+		var err error
+		for deadline := time.Now().Add(time.Minute); err == nil && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+			_, err = s.Read(1)
+		}
+		if s.Close(); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("want %q, got %v", cause, err)
 		}
 	}
-	t.Error("it goes on")
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -34,11 +33,15 @@ var binary = sync.OnceValues(func() (string, error) {
 	}
 	// A fixed path per work tree lets go build skip the link when nothing changed.
 	path := filepath.Join(cache, "thalweg-lab", fmt.Sprintf("%016x", xxh3.Hash(root)), "thalweg")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/thalweg")
-	build.Dir = strings.TrimSpace(string(root))
+	return path, Build("cmd/thalweg", path)
+})
+
+// Build compiles the program in a folder of this module to path.
+func Build(folder, path string) error {
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", path, module+"/"+folder)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build thalweg: %w\n%s", err, out)
+		return fmt.Errorf("build %s: %w\n%s", folder, err, out)
 	}
-	return path, nil
-})
+	return nil
+}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -194,11 +195,12 @@ func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
 func output(ctx context.Context, env, argv []string) ([]byte, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	runtime.LockOSThread() // see StartProcess
+	runtime.LockOSThread() // see StartCommand
 	defer runtime.UnlockOSThread()
 	var stderr bytes.Buffer
 	cmd := command(ctx, env, argv)
 	cmd.Stderr = &stderr
+	dieWithParent(cmd, syscall.SIGKILL)
 	out, err := cmd.Output()
 	if err != nil {
 		return out, fmt.Errorf("%s: %w: %s", strings.Join(argv, " "), err, bytes.TrimSpace(stderr.Bytes()))

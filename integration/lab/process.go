@@ -25,12 +25,18 @@ type Process struct {
 
 // StartProcess runs argv with env added to this process's environment, appending its output to the file at log.
 func StartProcess(log string, env []string, argv ...string) (*Process, error) {
+	return StartCommand(log, command(context.Background(), env, argv), syscall.SIGKILL)
+}
+
+// StartCommand is StartProcess for a command that the caller has prepared. It gets a signal if this process dies.
+func StartCommand(log string, cmd *exec.Cmd, orphaned syscall.Signal) (*Process, error) {
 	out, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer out.Close()
-	p := &Process{cmd: command(context.Background(), env, argv), done: make(chan struct{})}
+	dieWithParent(cmd, orphaned)
+	p := &Process{cmd: cmd, done: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = out, out
 	started := make(chan error)
 	go func() {
@@ -53,7 +59,6 @@ func StartProcess(log string, env []string, argv ...string) (*Process, error) {
 func command(ctx context.Context, env, argv []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), env...)
-	cmd.SysProcAttr = dieWithParent()
 	return cmd
 }
 

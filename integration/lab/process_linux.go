@@ -1,5 +1,12 @@
 package lab
 
-import "syscall"
+import (
+	"cmp"
+	"os/exec"
+	"syscall"
+)
 
-func dieWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+func dieWithParent(cmd *exec.Cmd, signal syscall.Signal) {
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Pdeathsig = signal
+}

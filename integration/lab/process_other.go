@@ -2,7 +2,10 @@
 
 package lab
 
-import "syscall"
+import (
+	"os/exec"
+	"syscall"
+)
 
 // Only Linux has a parent-death signal. Elsewhere children end with Cluster.Close or the terminal's Ctrl-C.
-func dieWithParent() *syscall.SysProcAttr { return nil }
+func dieWithParent(*exec.Cmd, syscall.Signal) {}

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,7 +23,10 @@ import (
 // The server's one account, which is a superuser.
 const User, Password = "tester", "pg-test-Zq83kd"
 
-const patience = 2 * time.Minute
+const (
+	patience = 2 * time.Minute
+	logLines = 40
+)
 
 // Server is stopped and removed when its test ends.
 type Server struct {
@@ -34,8 +36,7 @@ type Server struct {
 	t         testing.TB
 	bin, dir  string
 	owner     *syscall.Credential
-	server    *exec.Cmd
-	ended     chan struct{}
+	server    *lab.Process
 	arguments []string
 }
 
@@ -63,11 +64,9 @@ func Start(t testing.TB, settings ...string) *Server {
 	if os.Geteuid() == 0 {
 		s.leaveRoot()
 	}
-	initdb := s.command("initdb", "-D", "data", "-U", User, "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
-	runtime.LockOSThread() // see Restart
-	defer runtime.UnlockOSThread()
-	if output, err := initdb.CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, output)
+	initdb := s.launch("initdb", "-D", "data", "-U", User, "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
+	if err := initdb.Wait(t.Context()); err != nil {
+		t.Fatalf("initdb: %v\n%s", err, lab.Tail(s.log(), logLines))
 	}
 	s.arguments = []string{"-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(port.Number), "-k", "", "-c", "timezone=UTC"}
 	for _, setting := range settings {
@@ -99,17 +98,23 @@ func (s *Server) leaveRoot() {
 	s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 }
 
-func (s *Server) command(program string, arguments ...string) *exec.Cmd {
+func (s *Server) log() string { return filepath.Join(s.dir, "log") }
+
+func (s *Server) launch(program string, arguments ...string) *lab.Process {
+	s.t.Helper()
 	cmd := exec.Command(filepath.Join(s.bin, program), arguments...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.dir, []string{"LC_ALL=C"}, attributes(s.owner)
-	return cmd
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.dir, []string{"LC_ALL=C"}, &syscall.SysProcAttr{Credential: s.owner}
+	// After SIGKILL, its shared memory would stay behind.
+	process, err := lab.StartCommand(s.log(), cmd, syscall.SIGQUIT)
+	s.must(err)
+	return process
 }
 
 // Stop ends the server as a crash would, so that it recovers from its log when it starts again.
 func (s *Server) Stop() {
 	if s.server != nil {
-		_ = s.server.Process.Signal(syscall.SIGQUIT)
-		<-s.ended
+		_ = s.server.Signal(syscall.SIGQUIT)
+		_ = s.server.Wait(context.Background())
 		s.server = nil
 	}
 }
@@ -118,33 +123,13 @@ func (s *Server) Stop() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Stop()
-	log, err := os.Create(filepath.Join(s.dir, "log"))
-	s.must(err)
-	defer log.Close()
-	server, started, ended := s.command("postgres", s.arguments...), make(chan error), make(chan struct{})
-	server.Stdout, server.Stderr = log, log
-	go func() {
-		// The signal of a parent's death follows the thread that started the child.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(ended)
-		started <- server.Start()
-		_ = server.Wait()
-	}()
-	s.must(<-started)
-	s.server, s.ended = server, ended
-	for deadline := time.After(patience); ; {
-		if _, err = s.TryQuery("SELECT 1"); err == nil {
+	s.server = s.launch("postgres", s.arguments...)
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		if _, err := s.TryQuery("SELECT 1"); err == nil {
 			return
+		} else if !s.server.Running() || time.Now().After(deadline) {
+			s.t.Fatalf("PostgreSQL did not start: %v\n%s", err, lab.Tail(s.log(), logLines))
 		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-			continue
-		case <-ended:
-		case <-deadline:
-		}
-		text, _ := os.ReadFile(log.Name())
-		s.t.Fatalf("PostgreSQL did not start: %v\n%s", err, text)
 	}
 }
 

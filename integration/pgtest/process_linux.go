@@ -1,7 +1,0 @@
-package pgtest
-
-import "syscall"
-
-func attributes(owner *syscall.Credential) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Credential: owner, Pdeathsig: syscall.SIGQUIT}
-}

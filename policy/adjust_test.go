@@ -171,6 +171,23 @@ func TestSkewMovesShardsRatherThanAddingTasks(t *testing.T) {
 	s.tasks(1, 2)
 }
 
+func TestSkewIsSeenInTheWorkThatFollowsAKeyedVertex(t *testing.T) {
+	r := onCluster("aaa", fixedAt(1, sourceAt(1)), fixedAt(2, keyed("count", time.Microsecond, 0)), fixedAt(2, follower("work", 100*time.Microsecond, 1)))
+	s := &story{Request: placedOn(r, on("n0"), on("n1", "n2"), on("n1", "n2")), t: t}
+	loads := make([]int64, 64)
+	for shard := range loads {
+		loads[shard] = int64(1 + 20*(shard%2))
+	}
+	s.Loads = cluster.Loads{s.Placement[1].State: loads}
+	s.tamper = func(vertices map[string]cluster.VertexSample) {
+		for i, task := range vertices["count"].Tasks {
+			work := &vertices["work"].Tasks[i]
+			work.In, work.Out, work.Busy = task.In, task.Out, task.In*100e-6
+		}
+	}
+	s.expect(11, 10_000, Skew)
+}
+
 // Nine tuples in ten share one key.
 func TestOneHotKeyIsNamedAndAddsNoTasks(t *testing.T) {
 	s := skewed(t, func(shard int) int64 { return int64(1 + 566*(shard/63)) })

@@ -32,7 +32,7 @@ func (s Snapshot) spans(holders []string) bool {
 func Copies(s Snapshot, placements []cluster.Placement, held, wanted cluster.Copies) cluster.Copies {
 	want := cluster.Copies{}
 	for _, placement := range placements {
-		for id, owner := range Placed(placement).Shards {
+		for id, owner := range placement.Shards {
 			if _, alive := s.node(owner); alive && (!s.Resting || !s.Avoid[owner] && !s.Full[owner]) {
 				want.Set(id, append(want.Of(id), owner))
 			}

@@ -149,6 +149,10 @@ func (m *model) excess(utilisation float64) float64 {
 	return max(0, utilisation-1)
 }
 
+// Tasks that are fed by key use this part of their cores: keys are seldom even, and the busiest task holds up the rest.
+// Tuples that any task may take go to whichever has room.
+const keyedUse = 0.8
+
 func (m *model) loadHosts(at assignment, sc *score) {
 	for _, h := range m.used {
 		m.gauges[h] = gauge{}
@@ -177,6 +181,9 @@ func (m *model) loadHosts(at assignment, sc *score) {
 				cores += host.speed * min(1, max(0, host.cores-float64(g.running)))
 				g.running++
 			}
+		}
+		if s.byKey {
+			cores *= keyedUse
 		}
 		if s.flatOut {
 			sc.cores += min(cores, s.appetite*m.power)

@@ -49,8 +49,8 @@ func (p *planner) placeEach() {
 	}
 }
 
-// onEach refuses to move or rescale such a vertex.
-func onEach(d cluster.Demand) error {
+// refuseEach refuses to move or rescale such a vertex.
+func refuseEach(d cluster.Demand) error {
 	if d.Each == nil {
 		return nil
 	}

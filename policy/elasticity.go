@@ -109,16 +109,27 @@ func (c *candidate) busiest(v int) (busiest int, load float64) {
 	return busiest, load
 }
 
+// keyedLoad is the load of the busiest task of a keyed vertex, or of a later one that is paired with it task by task
+// and so has its skew.
+func (c *candidate) keyedLoad(v int) float64 {
+	_, load := c.busiest(v)
+	for _, task := range c.stages[v].sample.Tasks {
+		load = max(load, task.Busy)
+	}
+	for u := v + 1; u < len(c.stages); u++ {
+		if s := &c.stages[u]; s.chains == v && s.byKey {
+			load = max(load, c.keyedLoad(u))
+		}
+	}
+	return load
+}
+
 // skew judges a keyed vertex by its busiest task. If that is a limit, share is its part of the vertex's tuples, and
 // oneKey is set if one shard is nearly all that it does.
 func (c *candidate) skew(v int) (share float64, oneKey bool) {
 	s := &c.stages[v]
 	_, part := c.hottestShard(v)
-	_, load := c.busiest(v)
-	for _, task := range s.sample.Tasks {
-		load = max(load, task.Busy)
-	}
-	if part == 0 || load < Fill {
+	if part == 0 || c.keyedLoad(v) < Fill {
 		return 0, false
 	}
 	for _, task := range c.tasks[s.first:s.end] {

@@ -13,7 +13,7 @@ const AllTasks = -1
 
 // Migrate puts one task of a vertex, or all, on a node.
 func Migrate(s Snapshot, d cluster.Demand, layout *cluster.Layout, task int, to string) error {
-	if err := onEach(d); err != nil {
+	if err := refuseEach(d); err != nil {
 		return err
 	}
 	node, alive := s.node(to)
@@ -41,7 +41,7 @@ func Migrate(s Snapshot, d cluster.Demand, layout *cluster.Layout, task int, to 
 
 // Scale gives a vertex of a placement a number of tasks.
 func Scale(s Snapshot, d cluster.Demand, placement cluster.Placement, vertex, count int) error {
-	if err := onEach(d); err != nil {
+	if err := refuseEach(d); err != nil {
 		return err
 	}
 	layout := &placement[vertex]

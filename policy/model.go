@@ -40,6 +40,8 @@ type stage struct {
 	chains int
 	// siblings is how many tuples of its own burst the last one waits for at a task.
 	siblings float64
+	// byKey is set if keys decide which of several tasks gets a tuple, here or in the stage that this one is paired with.
+	byKey bool
 }
 
 type channel struct {
@@ -142,6 +144,7 @@ func (m *model) addTasks(v int) {
 		if len(s.Inputs) == 1 && senders == count && (!f.Shuffled || count == 1) {
 			s.chains = f.from
 		}
+		s.byKey = s.byKey || count > 1 && (f.Shuffled || up.byKey && senders == count)
 		if f.Shuffled {
 			for j := range shares {
 				shares[j] += tuples * byKey[j]

@@ -128,6 +128,13 @@ func TestWithNothingKnownAutoSpreadsAFlatOutJobAndGathersAPacedOne(t *testing.T)
 	}
 }
 
+func TestFlatOutAutoDealsHeavyWorkAndDoesNotLeaveItToTheKeys(t *testing.T) {
+	r := onCluster("aaaa", fixedAt(1, sourceAt(0)), keyed("count", 0, 0), follower("work", time.Millisecond, 1))
+	if got := planned(t, r, Auto).Placement; len(got[1].Tasks) != 1 || len(got[2].Tasks) != 8 {
+		t.Errorf("count is on %v, and work on %v", got[1].Tasks, got[2].Tasks)
+	}
+}
+
 func TestJobsKeepOutOfEachOthersWay(t *testing.T) {
 	for _, policy := range Policies[:4] {
 		r := onCluster("aaa", sourceAt(1000), follower("work", 600*time.Microsecond, 0))

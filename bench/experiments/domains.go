@@ -6,11 +6,13 @@ import (
 	"time"
 )
 
+const domainCount = 4
+
+// A paced job's words take 0.42 of a core, which is too much for one of its nodes. Flat out, every node is full, so
+// together they must leave some of two cores free.
 const (
-	domainCount = 4
-	// The words of a second take 0.126 of a core: too much for a node, and with all overheads little enough for a domain.
-	sentenceRate = 70
-	wordCost     = 360 * time.Microsecond
+	pacedCores, sentenceRate, pacedCost = 0.4, 400, 210 * time.Microsecond
+	flatOutCores, flatOutCost           = 0.12, 360 * time.Microsecond
 )
 
 var (
@@ -18,15 +20,15 @@ var (
 	flatOutSpan = span{3 * time.Second, 7 * time.Second}
 )
 
-// margins are the targets against round-robin: a policy's latency and throughput, as multiples of that one's.
-var margins = map[string]struct{ latency, throughput target }{
-	tdStream: {atMost(0.43), atLeast(1.4)},
-	auto:     {atMost(0.2), atLeast(2)},
-}
+// The targets are multiples of round-robin's figures.
+var (
+	latencyMargins    = map[string]target{tdStream: atMost(0.43), auto: atMost(0.2)}
+	throughputMargins = map[string]target{tdStream: atLeast(1.4), auto: atLeast(2)}
+)
 
 // fourDomains is the cluster of Td-Stream's experiment.
-func (t *trial) fourDomains(rtt string) layout {
-	return layout{nodes: 12, cores: 0.12, domains: t.domains, rtt: rtt, bandwidth: "100Mbit"}
+func (t *trial) fourDomains(rtt string, cores float64) layout {
+	return layout{nodes: 12, cores: cores, domains: t.domains, rtt: rtt, bandwidth: "100Mbit"}
 }
 
 func wordCountInRegions(ctx context.Context, t *trial) error { return compareWordCounts(ctx, t, t.rtt) }
@@ -34,38 +36,62 @@ func wordCountAt10ms(ctx context.Context, t *trial) error    { return compareWor
 
 // compareWordCounts runs every policy on one cluster, so that all have the same home domain.
 func compareWordCounts(ctx context.Context, t *trial, rtt string) error {
-	return t.onSite(ctx, t.fourDomains(rtt), func(s *site) error {
-		var baseLatency, baseThroughput float64
-		for _, policy := range t.policies {
-			j := job{graph: wordCount(wordCost), policy: policy, phases: constant(sentenceRate)}
-			latency, err := s.pacedLatency(ctx, j, policy == auto)
-			if err != nil {
-				return err
-			}
-			j.phases = nil
-			r, err := s.run(ctx, j, flatOutSpan.to, nil)
-			if err != nil {
-				return err
-			}
-			throughput := r.ledger.throughput(flatOutSpan)
-			t.record(policy+", throughput flat out", throughput, " words/s", target{})
-			t.plot("Words a second, flat out", policy, r.length, r.ledger.throughput)
-			if policy == roundRobin {
-				baseLatency, baseThroughput = latency, throughput
-			} else if baseLatency > 0 {
-				t.record(policy+", mean latency over round-robin's", latency/baseLatency, "×", margins[policy].latency)
-				t.record(policy+", throughput over round-robin's", throughput/baseThroughput, "×", margins[policy].throughput)
-			}
+	err := t.onSite(ctx, t.fourDomains(rtt, pacedCores), func(s *site) error {
+		return t.compare("mean latency", latencyMargins, func(policy string) (float64, error) {
+			return s.pacedLatency(ctx, t.pacedWordCount(policy), policy == auto)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return t.onSite(ctx, t.fourDomains(rtt, flatOutCores), func(s *site) error {
+		if err := s.compareThroughput(ctx, "throughput", zipfKeys(t.seed), throughputMargins); err != nil {
+			return err
 		}
-		return nil
+		return s.compareThroughput(ctx, "throughput with even words", evenKeys(), nil)
+	})
+}
+
+func (t *trial) pacedWordCount(policy string) job {
+	return job{graph: wordCount(zipfKeys(t.seed), pacedCost), policy: policy, phases: constant(sentenceRate)}
+}
+
+// compare measures a figure under each policy, and records it as a multiple of round-robin's.
+func (t *trial) compare(figure string, margins map[string]target, measure func(policy string) (float64, error)) error {
+	var base float64
+	for _, policy := range t.policies {
+		value, err := measure(policy)
+		switch {
+		case err != nil:
+			return err
+		case policy == roundRobin:
+			base = value
+		case base > 0:
+			t.record(fmt.Sprintf("%s, %s over round-robin's", policy, figure), value/base, "×", margins[policy])
+		}
+	}
+	return nil
+}
+
+func (s *site) compareThroughput(ctx context.Context, figure string, text []int64, margins map[string]target) error {
+	return s.trial.compare(figure, margins, func(policy string) (float64, error) {
+		r, err := s.run(ctx, job{graph: wordCount(text, flatOutCost), policy: policy}, flatOutSpan.to, nil)
+		if err != nil {
+			return 0, err
+		}
+		throughput := r.ledger.throughput(flatOutSpan)
+		s.trial.record(policy+", "+figure, throughput, " words/s", target{})
+		s.trial.plot("Words a second: "+figure, policy, r.length, r.ledger.throughput)
+		return throughput, nil
 	})
 }
 
 // pinnedEnds makes every policy cross between domains.
 func pinnedEnds(ctx context.Context, t *trial) error {
-	return t.onSite(ctx, t.fourDomains(t.rtt), func(s *site) error {
+	return t.onSite(ctx, t.fourDomains(t.rtt, pacedCores), func(s *site) error {
 		for _, policy := range t.policies {
-			j := job{graph: wordCount(wordCost), policy: policy, phases: constant(sentenceRate), from: t.domains[2], to: t.domains[0]}
+			j := t.pacedWordCount(policy)
+			j.from, j.to = t.domains[2], t.domains[0]
 			if _, err := s.pacedLatency(ctx, j, false); err != nil {
 				return err
 			}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -29,12 +31,33 @@ type job struct {
 }
 
 // graph is a chain of operators. Its outputs are numbered from 0, fan of them for each tuple of the source, and go
-// through keyCount keys in turn. Each has its key's count so far in n, and its source tuple's seq and due.
+// through keys in turn. Each has its key's count so far in n, and its source tuple's seq and due.
 type graph struct {
 	operators []operator
 	keyField  string // what comes before the key's number in an output
+	keys      []int64
 	fan       int64
-	ranked    bool // the keys go downward, and the outputs are the changes of a ranking
+	ranked    bool // the outputs are the changes of a ranking
+}
+
+func (g graph) keyOf(number int64) int64 { return g.keys[number%int64(len(g.keys))] }
+
+// evenKeys has each key once.
+func evenKeys() (keys []int64) {
+	for key := range int64(keyCount) {
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// zipfKeys are as unevenly common as the words of a language.
+func zipfKeys(seed uint64) (keys []int64) {
+	const vocabulary, length = 50_000, 4000
+	zipf := rand.NewZipf(rand.New(rand.NewPCG(seed, 1)), 1.001, 1, vocabulary-1) // the exponent must be over 1
+	for range length {
+		keys = append(keys, int64(zipf.Uint64()))
+	}
+	return keys
 }
 
 type operator struct{ name, keys string }
@@ -43,21 +66,21 @@ const countEach = "type: aggregate, values: {n: count(), seq: last(seq), due: la
 
 func work(cpu time.Duration) string { return fmt.Sprintf("type: work, cpu: %dus", cpu.Microseconds()) }
 
-// wordCount splits sentences, spends some CPU on each word, and emits each word's running count.
-func wordCount(perWord time.Duration) graph {
+// wordCount splits the sentences of a text, counts each word, and spends some CPU on each count before it is emitted.
+func wordCount(text []int64, perWord time.Duration) graph {
 	var sentences []string
-	for first := 0; first < keyCount; first += sentenceWords {
+	for sentence := range slices.Chunk(text, sentenceWords) {
 		var words []string
-		for i := range sentenceWords {
-			words = append(words, fmt.Sprint("w", first+i))
+		for _, word := range sentence {
+			words = append(words, fmt.Sprint("w", word))
 		}
 		sentences = append(sentences, `"`+strings.Join(words, " ")+`"`)
 	}
-	return graph{keyField: `"word":"w`, fan: sentenceWords, operators: []operator{
+	return graph{keyField: `"word":"w`, keys: text, fan: sentenceWords, operators: []operator{
 		{"lines", fmt.Sprintf("type: map, set: {line: '[%s][seq %% %d]'}", strings.Join(sentences, ", "), len(sentences))},
 		{"words", fmt.Sprintf("type: split, field: line, as: word, hints: {selectivity: %d}", sentenceWords)},
-		{heavyName, work(perWord)},
 		{"counts", countEach + ", key: [word]"},
+		{heavyName, work(perWord)},
 	}}
 }
 
@@ -66,7 +89,9 @@ func wordCount(perWord time.Duration) graph {
 func topN(perTuple time.Duration, tasks [4]int) graph {
 	in := func(stage int) string { return fmt.Sprint(", parallelism: ", tasks[stage]) }
 	top := fmt.Sprintf("type: top, n: %d, by: n, key: [word]", ranks)
-	return graph{keyField: `"word":`, fan: 1, ranked: true, operators: []operator{
+	falling := evenKeys()
+	slices.Reverse(falling)
+	return graph{keyField: `"word":`, keys: falling, fan: 1, ranked: true, operators: []operator{
 		{"words", fmt.Sprintf(`type: map, set: {word: "%d - seq %% %d", part: "word %% 48"}`, keyCount-1, keyCount)},
 		{heavyName, work(perTuple/2) + in(0)},
 		{"counts", countEach + ", key: [word, part]" + in(1)},
@@ -79,7 +104,8 @@ func topN(perTuple time.Duration, tasks [4]int) graph {
 // keyedChain counts tuples by key, after some stages of its own.
 func keyedChain(stages ...operator) graph {
 	operators := append([]operator{{"keys", fmt.Sprintf(`type: map, set: {key: "seq %% %d"}`, keyCount)}}, stages...)
-	return graph{keyField: `"key":`, fan: 1, operators: append(operators, operator{"counts", countEach + ", key: [key]"})}
+	operators = append(operators, operator{"counts", countEach + ", key: [key]"})
+	return graph{keyField: `"key":`, keys: evenKeys(), fan: 1, operators: operators}
 }
 
 // file writes the job for a receiver's port.

@@ -19,14 +19,20 @@ const (
 // ledger checks every output of a job, and notes when each first arrived.
 type ledger struct {
 	job      job
-	origin   int64        // when the first tuple was due, in Unix microseconds; zero until an output arrives
-	arrivals []int64      // by the output's number, in Unix microseconds; zero has not arrived
-	complete int64        // every output below it has arrived
-	ranking  [ranks]int64 // the seq that each rank showed last
+	origin   int64           // when the first tuple was due, in Unix microseconds; zero until an output arrives
+	arrivals []int64         // by the output's number, in Unix microseconds; zero has not arrived
+	complete int64           // every output below it has arrived
+	ranking  [ranks]int64    // the seq that each rank showed last
+	numbers  map[tally]int64 // the output that had each count
 	repeats  int64
 	ended    int64 // when the job was told to stop
 	err      error // the first wrong output
 }
+
+// tally is a key's count.
+type tally struct{ key, n int64 }
+
+func newLedger(j job) *ledger { return &ledger{job: j, numbers: map[tally]int64{}} }
 
 func (l *ledger) take(line []byte, arrived int64) {
 	if err := l.enter(line, arrived); err != nil && l.err == nil {
@@ -37,15 +43,12 @@ func (l *ledger) take(line []byte, arrived int64) {
 func (l *ledger) enter(line []byte, arrived int64) error {
 	key, n := harness.Field(line, l.job.keyField), harness.Field(line, `"n":`)
 	seq, due := harness.Field(line, `"seq":`), harness.Field(line, `"due":`)
-	if min(key, seq, due) < 0 || key >= keyCount || seq > int64(len(l.arrivals))+furthestAhead {
+	if min(key, seq, due) < 0 || seq > int64(len(l.arrivals))+furthestAhead {
 		return errors.New("it needs a key, a due time and a seq near the others")
 	}
-	if l.job.ranked {
-		key = keyCount - 1 - key
-	}
-	number := seq*l.job.fan + key%l.job.fan
-	if key != number%keyCount || n != number/keyCount+1 {
-		return fmt.Errorf("its tuple has another key, or its count should be %d", number/keyCount+1)
+	number, err := l.identify(seq, tally{key, n})
+	if err != nil {
+		return err
 	}
 	if err := l.checkDue(seq, due); err != nil {
 		return err
@@ -71,6 +74,23 @@ func (l *ledger) enter(line []byte, arrived int64) error {
 		l.complete++
 	}
 	return nil
+}
+
+// identify gives an output's number. Parallel sources may bring a key's tuples in any order, so a count can belong to
+// any of them, but only to one.
+func (l *ledger) identify(seq int64, count tally) (int64, error) {
+	if number, seen := l.numbers[count]; seen && number/l.job.fan == seq {
+		return number, nil
+	} else if seen || count.n < 1 || l.job.ranked && count.n != seq/keyCount+1 {
+		return 0, errors.New("its count is not its tuple's")
+	}
+	for number := seq * l.job.fan; number < (seq+1)*l.job.fan; number++ {
+		if l.job.keyOf(number) == count.key && (l.job.ranked || number >= int64(len(l.arrivals)) || l.arrivals[number] == 0) {
+			l.numbers[count] = number
+			return number, nil
+		}
+	}
+	return 0, errors.New("its tuple does not have that key, or not so often")
 }
 
 // checkDue refuses a source that moved its schedule after a stall, which would hide the stall.
@@ -99,6 +119,11 @@ func (l *ledger) audit(replayed, drained bool) error {
 		return nil
 	case outputs == 0 || l.complete < outputs || outputs%l.job.fan != 0:
 		return fmt.Errorf("output %d never arrived", l.complete)
+	}
+	for count := range l.numbers {
+		if _, follows := l.numbers[tally{count.key, count.n - 1}]; !follows && count.n > 1 && !l.job.ranked {
+			return fmt.Errorf("key %d was counted to %d, but never to %d", count.key, count.n, count.n-1)
+		}
 	}
 	for i, seq := range l.ranking {
 		if want := l.complete - 1 - int64(i); l.job.ranked && seq != want {

@@ -21,9 +21,11 @@ var stepped = schedule{{100, time.Second}, {rate: 800}}
 func dueAt(seq int64) int64 { return origin + stepped.due(seq).Microseconds() }
 
 func countedWords(tuples int64) (lines []string) {
+	text, counts := graph{keys: zipfKeys(1)}, map[int64]int{}
 	for i := range tuples * sentenceWords {
-		seq := i / sentenceWords
-		lines = append(lines, fmt.Sprintf(`{"word":"w%d","n":%d,"seq":%d,"due":%d}`, i%keyCount, i/keyCount+1, seq, dueAt(seq)))
+		seq, word := i/sentenceWords, text.keyOf(i)
+		counts[word]++
+		lines = append(lines, fmt.Sprintf(`{"word":"w%d","n":%d,"seq":%d,"due":%d}`, word, counts[word], seq, dueAt(seq)))
 	}
 	return lines
 }
@@ -49,7 +51,7 @@ func TestAuditCatchesPlantedAnswers(t *testing.T) {
 		"a lost row":       func(lines []string) []string { return slices.Delete(lines, len(lines)-2, len(lines)-1) },
 		"a lost last row":  func(lines []string) []string { return lines[:len(lines)-1] },
 		"a stale repeat":   func(lines []string) []string { return append(lines, lines[0]) },
-		"a wrong count":    edit(`"n":1`, `"n":2`),
+		"a wrong count":    edit(`"n":`, `"n":2`),
 		"a wrong tuple":    edit(`"seq":`, `"seq":1`),
 		"a moved schedule": edit(`"due":17000`, `"due":17001`),
 		"no output":        func([]string) []string { return nil },
@@ -57,9 +59,9 @@ func TestAuditCatchesPlantedAnswers(t *testing.T) {
 	for name, c := range map[string]struct {
 		graph graph
 		right []string
-	}{"counts": {wordCount(0), countedWords(tuples)}, "rankings": {topN(0, [4]int{}), rankings(tuples)}} {
+	}{"counts": {wordCount(zipfKeys(1), 0), countedWords(tuples)}, "rankings": {topN(0, [4]int{}), rankings(tuples)}} {
 		audit := func(lines []string, replayed bool) error {
-			l := &ledger{job: job{graph: c.graph, phases: stepped}}
+			l := newLedger(job{graph: c.graph, phases: stepped})
 			for _, line := range lines {
 				l.take([]byte(line), origin)
 			}
@@ -81,7 +83,8 @@ func TestAuditCatchesPlantedAnswers(t *testing.T) {
 
 func TestRecoveryIsTimedFromWhenTuplesWereDue(t *testing.T) {
 	stalledUntil := func(end time.Duration, tuples int64) *ledger {
-		l := &ledger{job: elasticJob(stepped), ended: origin + 12e6}
+		l := newLedger(elasticJob(stepped))
+		l.ended = origin + 12e6
 		for seq := range tuples {
 			line := fmt.Sprintf(`{"key":%d,"n":%d,"seq":%d,"due":%d}`, seq%keyCount, seq/keyCount+1, seq, dueAt(seq))
 			l.take([]byte(line), max(dueAt(seq), origin+end.Microseconds()))
@@ -109,7 +112,7 @@ func TestRecoveryIsTimedFromWhenTuplesWereDue(t *testing.T) {
 }
 
 func TestEveryGraphIsAValidJob(t *testing.T) {
-	for _, g := range []graph{wordCount(wordCost), topN(time.Millisecond, topGraphs[1].tasks), elasticJob(nil).graph} {
+	for _, g := range []graph{wordCount(zipfKeys(1), pacedCost), topN(time.Millisecond, topGraphs[1].tasks), elasticJob(nil).graph} {
 		text := job{graph: g, policy: auto, deadline: deadline, phases: stepped, from: "here", to: "there"}.file(1)
 		file, err := jobfile.Parse([]byte(text), os.LookupEnv)
 		if err == nil {

@@ -43,7 +43,7 @@ type sight struct {
 func (s *site) run(ctx context.Context, j job, length time.Duration, act func(context.Context, *run) error) (*run, error) {
 	ctx, cancel := context.WithTimeout(ctx, length+2*lab.Patience)
 	defer cancel()
-	r := &run{site: s, job: j, length: length, ledger: &ledger{job: j}}
+	r := &run{site: s, job: j, length: length, ledger: newLedger(j)}
 	var err error
 	if r.receiver, err = harness.Listen(r.ledger.take); err != nil {
 		return nil, err

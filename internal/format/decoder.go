@@ -34,7 +34,7 @@ type Decoder struct {
 	whole, built []byte
 	times        TimeReader
 	members      knownMembers
-	pairs        []knownPair
+	names        []knownName
 	groups       []int
 	table        table
 	// checked is set while records come from text that is known to be UTF-8.
@@ -67,10 +67,11 @@ func (d *Decoder) Decode(record []byte) error {
 	if d.timeSlot >= 0 {
 		var err error
 		// cell.Int() would copy the whole cell, and so wait until the stores of its parts had landed.
-		if cell := &d.cells[d.timeSlot]; cell.Kind == tuple.Int && d.times.isUnix(int64(cell.Word)) {
-			moment = int64(cell.Word) * d.times.unit
-		} else if moment, err = d.times.Read(d.timeCell()); err != nil {
-			return fmt.Errorf("%s: %w", d.input.Time.Field, err)
+		cell, ok := &d.cells[d.timeSlot], false
+		if moment, ok = d.times.ofUnix(int64(cell.Word)); cell.Kind != tuple.Int || !ok {
+			if moment, err = d.times.Read(d.timeCell()); err != nil {
+				return fmt.Errorf("%s: %w", d.input.Time.Field, err)
+			}
 		}
 	}
 	for _, i := range d.typed {
@@ -80,11 +81,7 @@ func (d *Decoder) Decode(record []byte) error {
 	}
 	columns := d.Batch.Columns
 	for i := range d.cells[:d.columns] {
-		if cell := &d.cells[i]; cell.Kind.HasBytes() {
-			columns[i].AppendBytes(cell.Kind, cell.Bytes)
-		} else {
-			columns[i].AppendWord(cell.Kind, cell.Word)
-		}
+		addCell(&columns[i], &d.cells[i])
 	}
 	if d.timeSlot >= 0 {
 		columns[d.eventTime].AppendWord(tuple.Time, uint64(moment))
@@ -94,6 +91,15 @@ func (d *Decoder) Decode(record []byte) error {
 	}
 	d.Batch.Len++
 	return nil
+}
+
+// addCell is Column.Append without the copy of a Value.
+func addCell(c *tuple.Column, cell *tuple.Value) {
+	word := cell.Word
+	if cell.Kind.HasBytes() {
+		word, c.Data = tuple.Span(len(c.Data), len(cell.Bytes)), append(c.Data, cell.Bytes...)
+	}
+	c.AppendWord(cell.Kind, word)
 }
 
 func (d *Decoder) isUTF8(record []byte) bool { return d.checked || utf8.Valid(record) }

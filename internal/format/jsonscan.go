@@ -81,15 +81,28 @@ func readDigits(s []byte, i int) (end int, value uint64) {
 			word = lastBytes(s, i)
 		}
 		word ^= lowBits * '0'
-		n := bits.TrailingZeros64((word+lowBits*(0x80-10)|word)&highBits) >> 3
-		// The digits move to the top, and neighbours then merge into numbers of two, four and eight.
-		word <<= uint(64 - 8*n)
-		word = (word * (10<<8 + 1) >> 8) & 0x00FF00FF00FF00FF
-		word = (word * (100<<16 + 1) >> 16) & 0x0000FFFF0000FFFF
-		if i, value = i+n, value*powersOfTen[n]+word*(10000<<32+1)>>32; n < 8 {
+		n := countDigits(word)
+		if n > 0 {
+			i, value = i+n, value*powersOfTen[n]+valueOfDigits(word, n)
+		}
+		if n < 8 {
 			return i, value
 		}
 	}
+}
+
+// countDigits is how many digits a word starts with, once '0' has been taken from each of its bytes.
+func countDigits(word uint64) int {
+	return bits.TrailingZeros64((word+lowBits*(0x80-10)|word)&highBits) >> 3
+}
+
+// valueOfDigits is the number that the first n of them spell, where n is at least 1.
+func valueOfDigits(word uint64, n int) uint64 {
+	// The digits move to the top, and neighbours then merge into numbers of two, four and eight.
+	word <<= uint(-8*n) & 63
+	word = (word * (10<<8 + 1) >> 8) & 0x00FF00FF00FF00FF
+	word = (word * (100<<16 + 1) >> 16) & 0x0000FFFF0000FFFF
+	return word * (10000<<32 + 1) >> 32
 }
 
 // skipString starts after the opening quote.

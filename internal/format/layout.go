@@ -13,7 +13,6 @@ import (
 
 // Layout is a format bound to the columns that a job needs. It is read-only, so tasks share it.
 type Layout struct {
-	// Out lacks only Finite, which the format does not know.
 	Out tuple.Stream
 	// Timing is never nil.
 	Timing *Timing
@@ -28,7 +27,7 @@ type Layout struct {
 	columns int
 	// slotAt holds the slot, or -1, of each field of the combined format or each group of the pattern.
 	slotAt []int
-	// typed lists the slots whose cells may need converting.
+	// typed lists the slots that are typed.
 	typed []int
 	// Positions of the hidden columns, or -1.
 	eventTime, origin, line, record int
@@ -42,6 +41,8 @@ type slot struct {
 	kind tuple.Kind
 	// optional is set if a header may lack it.
 	optional bool
+	// typed is set if its cells may need converting.
+	typed bool
 }
 
 var declarable = map[string]tuple.Kind{
@@ -161,7 +162,7 @@ func (l *Layout) addSlot(name string) int {
 			added.kind = declarable[field.Value]
 		}
 	}
-	if added.kind != tuple.Null || len(l.input.Missing) > 0 {
+	if added.typed = added.kind != tuple.Null || len(l.input.Missing) > 0; added.typed {
 		l.typed = append(l.typed, len(l.slots))
 	}
 	l.slotOf[name], l.slots = len(l.slots), append(l.slots, added)

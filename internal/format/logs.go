@@ -41,7 +41,7 @@ func (d *Decoder) parseLogfmt(text []byte) error {
 		if len(name) == 0 {
 			return fmt.Errorf("the text is not logfmt: a name is expected at byte %d", i+1)
 		}
-		slot, value := d.slotOfPair(fields-1, name), bareName
+		slot, value := d.slotOfNth(fields-1, name), bareName
 		if at(text, i) == '=' {
 			pairs, i = pairs+1, i+1
 			if start = i; at(text, i) == '"' {
@@ -70,27 +70,6 @@ func (d *Decoder) parseLogfmt(text []byte) error {
 	}
 	d.finish()
 	return nil
-}
-
-// knownPair is a name of the previous logfmt line.
-type knownPair struct {
-	name []byte
-	slot int
-}
-
-// slotOfPair looks up a line's nth name only if it differs from that of the line before.
-func (d *Decoder) slotOfPair(n int, name []byte) int {
-	if n >= maxKnownMembers || len(name) > maxKnownLead {
-		return d.slot(name)
-	}
-	for n >= len(d.pairs) {
-		d.pairs = append(d.pairs, knownPair{})
-	}
-	known := &d.pairs[n]
-	if !bytes.Equal(known.name, name) {
-		known.name, known.slot = append(known.name[:0], name...), d.slot(name)
-	}
-	return known.slot
 }
 
 // bareName is the value of a logfmt name that stands alone.

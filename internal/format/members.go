@@ -2,6 +2,8 @@ package format
 
 import (
 	"bytes"
+	"slices"
+	"unicode/utf8"
 )
 
 // knownMember is what has led up to a value in earlier JSON records, such as `,"name":`. Records nearly always
@@ -28,8 +30,8 @@ const (
 	maxKnownLead    = 256
 )
 
-// noMember leads nowhere, as no record is so long.
-var noMember = &knownMember{tailAt: 1 << 30}
+// noMember leads nowhere, as nothing under its mask is its head.
+var noMember = &knownMember{head: 1}
 
 var noMembers = [4]*knownMember{noMember, noMember, noMember, noMember}
 
@@ -38,18 +40,28 @@ func (k *knownMembers) forget() { k.start.next, k.used = noMembers, 0 }
 // leads compares the ends of the lead, which is all of it up to 16 bytes, with what s has at i.
 func (m *knownMember) leads(s []byte, i int) bool {
 	end := i + m.tailAt + 8
-	return end <= len(s) &&
-		wordAt(s, i)&m.mask == m.head &&
-		wordAt(s, end-8)&m.mask == m.tail
+	return end <= len(s) && m.hasEnds(wordAt(s, i), wordAt(s, end-8))
+}
+
+func (m *knownMember) hasEnds(head, tail uint64) bool {
+	return head&m.mask == m.head && tail&m.mask == m.tail
+}
+
+// follower is the known member that s has at i after this one, or nil.
+func (m *knownMember) follower(s []byte, i int) *knownMember {
+	for _, next := range &m.next {
+		if next != noMember && bytes.HasPrefix(s[i:], next.lead) {
+			return next
+		}
+	}
+	return nil
 }
 
 // findMember reads up to the value of the member that follows another.
 func (d *Decoder) findMember(s []byte, from int, before *knownMember) (value int, m *knownMember) {
-	for i, m := range before.next {
-		if m != noMember && bytes.HasPrefix(s[from:], m.lead) {
-			before.promote(m, i)
-			return from + len(m.lead), m
-		}
+	if m = before.follower(s, from); m != nil {
+		before.promote(m, slices.Index(before.next[:], m))
+		return from + len(m.lead), m
 	}
 	i := skipSpace(s, from)
 	if before != &d.members.start && at(s, i) != ',' {
@@ -83,7 +95,8 @@ func (k *knownMembers) add(before *knownMember, lead []byte, slot int) *knownMem
 	}
 	m := k.all[k.used]
 	k.used++
-	if m.slot, m.next = slot, noMembers; full || len(lead) > maxKnownLead {
+	// A run takes a known lead to be UTF-8.
+	if m.slot, m.next = slot, noMembers; full || len(lead) > maxKnownLead || !utf8.Valid(lead) {
 		return m
 	}
 	m.lead, m.tailAt, m.mask = append(m.lead[:0], lead...), max(0, len(lead)-8), 1<<(8*len(lead))-1
@@ -95,4 +108,25 @@ func (k *knownMembers) add(before *knownMember, lead []byte, slot int) *knownMem
 	}
 	before.promote(m, len(before.next)-1)
 	return m
+}
+
+// knownName is a name of the previous record of logfmt or MessagePack.
+type knownName struct {
+	name []byte
+	slot int
+}
+
+// slotOfNth looks up a record's nth name only if it differs from that of the record before.
+func (d *Decoder) slotOfNth(n int, name []byte) int {
+	if n >= maxKnownMembers || len(name) > maxKnownLead {
+		return d.slot(name)
+	}
+	for n >= len(d.names) {
+		d.names = append(d.names, knownName{})
+	}
+	known := &d.names[n]
+	if !bytes.Equal(known.name, name) {
+		known.name, known.slot = append(known.name[:0], name...), d.slot(name)
+	}
+	return known.slot
 }

@@ -31,13 +31,13 @@ func (d *Decoder) parseMsgpack(record []byte) error {
 		return errManyFields
 	}
 	d.begin()
-	for range n {
+	for field := range int(n) {
 		var name []byte
 		if name, rest, err = msgp.ReadMapKeyZC(rest); err != nil {
 			return fmt.Errorf("a field's name is not text: %w", err)
 		}
 		var v tuple.Value
-		if slot := d.slot(name); slot < 0 && d.record < 0 {
+		if slot := d.slotOfNth(field, name); slot < 0 && d.record < 0 {
 			rest, err = msgp.Skip(rest)
 		} else if v, rest, err = readMsgpack(rest, d.room(slot)); err == nil {
 			d.put(name, slot, v)

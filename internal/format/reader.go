@@ -44,6 +44,7 @@ type Reader struct {
 	Passed func([]byte)
 
 	decoder *Decoder
+	run     *jsonRun
 	origin  string
 	in      io.Reader
 	// unread is the part of buffer from Position on, less the dropped bytes of a record that is too long.
@@ -53,7 +54,10 @@ type Reader struct {
 }
 
 // NewReader returns a reader that has no input yet.
-func (l *Layout) NewReader() *Reader { return &Reader{decoder: l.NewDecoder()} }
+func (l *Layout) NewReader() *Reader {
+	d := l.NewDecoder()
+	return &Reader{decoder: d, run: d.newRun()}
+}
 
 // Start turns to the beginning of an input.
 func (r *Reader) Start(origin string, in io.Reader) {
@@ -254,7 +258,14 @@ func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
 	if d.format != "json" && !d.tabular() {
 		checkedTo = len(data)
 	}
-	for stop := int(min(r.Stop-r.Offset, int64(len(data)))); limit > 0 && used < stop; limit-- {
+	for stop := int(min(r.Stop-r.Offset, int64(len(data)))); limit > 0 && used < stop; {
+		if r.run != nil {
+			if length, lines := r.run.decode(data[used:], stop-used, limit); lines > 0 {
+				d.numberRows(line+1, lines)
+				used, line, limit = used+length, line+int64(lines), limit-lines
+				continue
+			}
+		}
 		record, length, lines, err := r.cut(data[used:])
 		if err != nil && used == 0 {
 			return err
@@ -274,7 +285,7 @@ func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
 		if err == nil && d.line >= 0 {
 			d.Batch.Columns[d.line].AppendWord(tuple.Int, uint64(line+1))
 		}
-		used, line = used+length, line+int64(lines)
+		used, line, limit = used+length, line+int64(lines), limit-1
 	}
 	if borrowing {
 		d.Batch.Columns[0].Data = data[:used:used]
@@ -282,6 +293,17 @@ func (r *Reader) decodeBuffered(limit int, reject func(tuple.Reject)) error {
 	d.checked = false
 	r.pass(used, int(line-r.Line))
 	return nil
+}
+
+// numberRows gives the batch's last rows their lines, which follow one another.
+func (d *Decoder) numberRows(first int64, rows int) {
+	if d.line < 0 {
+		return
+	}
+	kinds, words := d.Batch.Columns[d.line].Extend(rows)
+	for i := range words {
+		kinds[i], words[i] = tuple.Int, uint64(first)+uint64(i)
+	}
 }
 
 // emit gives the batch's rows the origin and the time that they lack, and hands it on.
@@ -310,14 +332,7 @@ func (r *Reader) Skip(offset int64) error {
 		var length, lines int
 		var err error
 		if r.dropped == 0 {
-			// Up to the first quote of a table, each line is a record.
-			plain := r.unread[:min(int64(len(r.unread)), offset-r.Offset)]
-			if r.decoder.tabular() {
-				plain, _, _ = bytes.Cut(plain, []byte(`"`))
-			}
-			if length = bytes.LastIndexByte(plain, '\n') + 1; length > 0 && r.decoder.format != "msgpack" {
-				lines = bytes.Count(plain, []byte("\n"))
-			} else {
+			if length, lines = r.plainLines(offset); length == 0 {
 				_, length, lines, err = r.cut(r.unread)
 			}
 		}
@@ -331,4 +346,16 @@ func (r *Reader) Skip(offset int64) error {
 		}
 	}
 	return nil
+}
+
+// plainLines measures the unread lines that end by an offset and are each a record, as are a table's up to its first quote.
+func (r *Reader) plainLines(offset int64) (length, lines int) {
+	if r.decoder.format == "msgpack" {
+		return 0, 0
+	}
+	plain := r.unread[:min(int64(len(r.unread)), offset-r.Offset)]
+	if r.decoder.tabular() {
+		plain, _, _ = bytes.Cut(plain, []byte(`"`))
+	}
+	return bytes.LastIndexByte(plain, '\n') + 1, bytes.Count(plain, []byte("\n"))
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 	_ "time/tzdata" // The binary must know zones on hosts that have none installed.
 
@@ -20,8 +22,9 @@ type Timing struct {
 	keys *Time
 	zone *time.Location
 	// unit is the microseconds in one unit of a Unix time; it is 0 if times are text.
-	unit    int64
-	pattern string
+	unit          int64
+	unitsToLatest uint64
+	pattern       string
 }
 
 var unixUnits = map[string]int64{"unix": 1e6, "unix_ms": 1e3, "unix_us": 1}
@@ -37,7 +40,9 @@ func NewTiming(keys *Time) (*Timing, error) {
 			Fix: "write a name such as Europe/Berlin"}
 	}
 	t := &Timing{keys: keys, zone: zone, unit: unixUnits[keys.Format]}
-	if t.unit == 0 && keys.Format != "" {
+	if t.unit != 0 {
+		t.unitsToLatest = uint64(latest / t.unit)
+	} else if keys.Format != "" {
 		t.pattern = keys.Format
 		example := time.Date(2019, 3, 23, 20, 21, 9, 0, time.UTC)
 		back, err := timefmt.Parse(timefmt.Format(example, t.pattern), t.pattern)
@@ -70,10 +75,9 @@ func (t *Timing) NewReader() TimeReader { return TimeReader{Timing: t} }
 // Unix times lie within the years 1 to 9999, which RFC 3339 can write.
 const earliest, latest = -62135596800e6, 253402300800e6
 
-// isUnix reports whether times are Unix times, and a whole number is one that is in range.
-func (t *Timing) isUnix(n int64) bool {
-	micros := float64(n) * float64(t.unit)
-	return t.unit != 0 && micros >= earliest && micros < latest
+// ofUnix is the moment of a whole number, if times are Unix times and it is one from 1970 on that is in range.
+func (t *Timing) ofUnix(n int64) (moment int64, ok bool) {
+	return n * t.unit, uint64(n) < t.unitsToLatest
 }
 
 // Read gives a value's moment in Unix microseconds.
@@ -172,8 +176,36 @@ func (r *TimeReader) readSpelled(text []byte) (int64, error) {
 		return 0, fmt.Errorf("%.60q is a number; set time.format to unix, unix_ms, unix_us or \"%%Y%%m%%d\", "+
 			"unless it is a spreadsheet's count of days, which must be saved as a date", spelled)
 	}
-	return 0, fmt.Errorf(`%.60q is not an ISO 8601 time; set time.format, such as "%%d/%%m/%%Y %%H:%%M:%%S" if the `+
-		`day comes first or "%%m/%%d/%%Y %%H:%%M:%%S" if the month does`, spelled)
+	mark, rest := shapeOf(spelled)
+	return 0, fmt.Errorf("%.60q is not an ISO 8601 time; set time.format, such as %q if the day comes first or %q if "+
+		"the month does", spelled, "%d"+mark+"%m"+rest, "%m"+mark+"%d"+rest)
+}
+
+var ambiguousTime = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\d\d?([-/.])\d\d?[-/.]\d\d(\d\d)?(?:(,? )\d\d?:\d\d(:\d\d)?(?:( ?)([AaPp][Mm]))?)?$`)
+})
+
+// shapeOf gives what stands between a time's day and month, and a pattern for all that follows them.
+func shapeOf(text string) (mark, rest string) {
+	parts := ambiguousTime().FindStringSubmatch(text)
+	if parts == nil {
+		return "/", "/%Y %H:%M:%S"
+	}
+	mark, longYear, beforeClock, seconds, beforeHalf, half := parts[1], parts[2], parts[3], parts[4], parts[5], parts[6]
+	year, clock := "%Y", "%H:%M"
+	if longYear == "" {
+		year = "%y"
+	}
+	if seconds != "" {
+		clock += ":%S"
+	}
+	if half != "" {
+		clock = "%I" + clock[2:] + beforeHalf + "%p"
+	}
+	if beforeClock == "" {
+		clock = ""
+	}
+	return mark, mark + year + beforeClock + clock
 }
 
 // parseLogTime reads a web server's 17/May/2015:10:05:03 +0000 by respelling it, at a fraction of time.Parse's cost.

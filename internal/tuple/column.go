@@ -1,6 +1,10 @@
 package tuple
 
-import "slices"
+import (
+	"bytes"
+	"slices"
+	"unsafe"
+)
 
 // Column is one field of a batch. Each row carries its own kind, so that a JSON field may be a number in one row
 // and null or text in the next with no second representation.
@@ -83,6 +87,41 @@ func (c *Column) Append(v Value) {
 	}
 }
 
+// AppendWords adds rows of one kind from their raw words.
+func (c *Column) AppendWords(kind Kind, words []uint64) {
+	kinds, added := c.Extend(len(words))
+	fill(kinds, kind)
+	copy(added, words)
+}
+
+// AppendSpans adds rows from their kinds and raw words, with copies of the spans of data that those name.
+func (c *Column) AppendSpans(kinds []Kind, words []uint64, data []byte) {
+	c.Kinds, c.Words = append(c.Kinds, kinds...), append(c.Words, words...)
+	if !HasKind(kinds, String) && !HasKind(kinds, Decimal) && !HasKind(kinds, JSON) {
+		return
+	}
+	added, own := c.Words[len(c.Words)-len(kinds):], c.Data
+	for row, kind := range kinds {
+		if span := added[row]; kind.HasBytes() {
+			added[row], own = Span(len(own), int(uint32(span))), appendSpan(own, data, span)
+		}
+	}
+	c.Data = own
+}
+
+// HasKind is a quick slices.Contains.
+func HasKind(kinds []Kind, kind Kind) bool { return bytes.IndexByte(bytesOf(kinds), byte(kind)) >= 0 }
+
+// All reports whether every row is of one kind.
+func (c *Column) All(kind Kind) bool {
+	return bytes.Count(bytesOf(c.Kinds), []byte{byte(kind)}) == len(c.Kinds)
+}
+
+// bytesOf lets package bytes, which takes many at a step, search and compare kinds and words.
+func bytesOf[T Kind | uint64](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(T(0))))
+}
+
 // Repeat adds n rows that share one copy of v.
 func (c *Column) Repeat(v Value, n int) {
 	word := v.Word
@@ -108,7 +147,8 @@ func fill[T any](s []T, v T) {
 
 // Uniform reports whether the rows of a range that is not empty all have one kind and one word.
 func (c *Column) Uniform(from, to int) bool {
-	return slices.Equal(c.Words[from+1:to], c.Words[from:to-1]) && slices.Equal(c.Kinds[from+1:to], c.Kinds[from:to-1])
+	return bytes.Equal(bytesOf(c.Words[from+1:to]), bytesOf(c.Words[from:to-1])) &&
+		bytes.Equal(bytesOf(c.Kinds[from+1:to]), bytesOf(c.Kinds[from:to-1]))
 }
 
 // Extend adds n rows and returns them for the caller to fill.

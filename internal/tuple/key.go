@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"unsafe"
 
 	"github.com/zeebo/xxh3"
 )
@@ -65,7 +64,7 @@ func isPlainText(c *Column, row int) bool {
 }
 
 func allPlainText(c *Column) bool {
-	if bytes.Count(unsafe.Slice((*byte)(unsafe.SliceData(c.Kinds)), len(c.Kinds)), []byte{byte(String)}) != len(c.Kinds) {
+	if !c.All(String) {
 		return false
 	}
 	data := c.Data

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"encoding/binary"
 	"math"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -61,10 +62,62 @@ func (p *pairing) apply(row int) {
 func (p *pairing) verdict(order int) uint64 { return p.outcomes >> uint(order+1) & 1 }
 
 func (p *pairing) compare() {
+	switch rows := p.out.Len(); {
+	case rows == 0:
+	case p.a.All(tuple.Int) && p.b.All(tuple.Int):
+		p.compareInts()
+	case p.op.isEquality() && p.b.Kinds[0] == tuple.String && len(p.b.Bytes(0)) <= shortText && p.b.Uniform(0, rows):
+		p.compareWithText(p.b.Bytes(0))
+	default:
+		p.compareAny()
+	}
+}
+
+func (p *pairing) compareInts() {
+	kinds, words := rowsOf(p.out, p.out.Len())
+	a, b, outcomes := p.a.Words[:len(kinds)], p.b.Words[:len(kinds)], p.outcomes
+	for row := range kinds {
+		x, y := int64(a[row]), int64(b[row])
+		kinds[row], words[row] = tuple.Bool, outcomes>>(wordOf(x >= y)+wordOf(x > y))&1
+	}
+}
+
+// shortText is how many bytes compareWithText takes as two words.
+const shortText = 16
+
+// compareWithText tests each row for being one short text, with no branch on the outcome, which would be a toss-up.
+func (p *pairing) compareWithText(text []byte) {
+	var padded, ones [shortText]byte
+	for i := range copy(padded[:], text) {
+		ones[i] = 0xFF
+	}
+	le := binary.LittleEndian
+	head, tail, headMask, tailMask := le.Uint64(padded[:]), le.Uint64(padded[8:]), le.Uint64(ones[:]), le.Uint64(ones[8:])
+	kinds, words := rowsOf(p.out, p.out.Len())
+	kindsA, wordsA := rowsOf(p.a.Column, len(kinds))
+	data, negated := p.a.Data, wordOf(p.op == opNotEqual)
+	for row, kind := range kindsA {
+		switch span := wordsA[row]; {
+		case kind == tuple.String && span>>32+shortText <= uint64(len(data)):
+			cell := (*[shortText]byte)(data[span>>32 : span>>32+shortText])
+			differs := (le.Uint64(cell[:])&headMask ^ head) | (le.Uint64(cell[8:])&tailMask ^ tail) |
+				uint64(uint32(span)^uint32(len(text)))
+			kinds[row], words[row] = tuple.Bool, wordOf(differs == 0)^negated
+		case kind == tuple.String:
+			kinds[row], words[row] = tuple.Bool, wordOf(string(p.a.Bytes(row)) == string(text))^negated
+		case kind == tuple.Null:
+			kinds[row], words[row] = tuple.Null, 0
+		default:
+			p.apply(row)
+		}
+	}
+}
+
+func (p *pairing) compareAny() {
 	kinds, words := rowsOf(p.out, p.out.Len())
 	kindsA, wordsA := rowsOf(p.a.Column, len(kinds))
 	kindsB, wordsB := rowsOf(p.b.Column, len(kinds))
-	equality := p.op == opEqual || p.op == opNotEqual
+	equality := p.op.isEquality()
 	for row := range kinds {
 		kinds[row] = tuple.Bool
 		switch a, b := kindsA[row], kindsB[row]; {

@@ -67,7 +67,21 @@ func syntaxError(source string, err error) error {
 	if errors.As(err, &located) {
 		cause = located.Message
 	}
-	return &job.KeyError{Cause: fmt.Sprintf("%s, in the expression %.200q", cause, source)}
+	refusal := &job.KeyError{Cause: fmt.Sprintf("%s, in the expression %.200q", cause, source)}
+	if strings.HasPrefix(cause, "unexpected token Identifier") {
+		refusal.Fix = oddNames
+	}
+	return refusal
+}
+
+const oddNames = `write a CSV column such as Unit Price (EUR) as unit_price_eur, or any field as $env["its name"]`
+
+func unknownFunction(source, name string) error {
+	refusal := &job.KeyError{Cause: fmt.Sprintf("there is no function %q", name), Fix: job.Suggest(name, builtin.Names)}
+	if strings.Contains(source, name+" (") {
+		refusal.Fix = oddNames
+	}
+	return refusal
 }
 
 type visitor func(*ast.Node)
@@ -100,8 +114,7 @@ func (e *Expr) parse(source string) (tree *parser.Tree, err error) {
 			if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
 				notFields[callee] = true
 				if _, known := builtin.Index[callee.Value]; !known {
-					err = &job.KeyError{Cause: fmt.Sprintf("there is no function %q", callee.Value),
-						Fix: job.Suggest(callee.Value, builtin.Names)}
+					err = unknownFunction(source, callee.Value)
 				}
 			}
 		}

@@ -83,6 +83,7 @@ func TestRefusals(t *testing.T) {
 	for source, want := range map[string]string{
 		`fare > 10`: "`fields: {fare: float}`", `2 * fare`: "{fare: float}", `fare in [1]`: "{fare: float}", `!fare`: "{fare: bool}",
 		`fair`: `did you mean "fare"`, `lowr(fare)`: `did you mean "lower"`, `fare >`: "unexpected token", ``: "empty",
+		`Unit Price`: "unit_price", `Amount (EUR)`: "unit_price",
 		`$env[fare]`: "in quotes", `fare matches "("`: "missing closing",
 		strings.Repeat("1 < (", 40) + "1" + strings.Repeat(") < 1", 40): "too large",
 	} {
@@ -171,6 +172,30 @@ func TestColumnsAgreeWithTheVirtualMachine(t *testing.T) {
 			}
 			if bound.Kind() != tuple.Null && want.Kind != tuple.Null && want.Kind != bound.Kind() {
 				t.Fatalf("%s is %s, not the promised %s", source, show(want), bound.Kind())
+			}
+		}
+	}
+}
+
+func TestComparisonsOfWholeColumns(t *testing.T) {
+	texts := []string{"", "a", "a\x00", "abcdefgh", "abcdefgi", "abcdefghijklmnop", "abcdefghijklmnoq", "abcdefghijklmnopq", "a"}
+	ints := []int64{math.MinInt64, -1, 0, 1, math.MaxInt64}
+	in, b := tuple.Stream{Schema: tuple.Schema{{Name: "text"}, {Name: "x"}, {Name: "y"}}}, tuple.NewBatch(3)
+	for ; b.Len < len(ints)*len(ints); b.Len++ {
+		b.Columns[0].Append(tuple.OfString(texts[b.Len%len(texts)]))
+		b.Columns[1].Append(tuple.OfInt(ints[b.Len%len(ints)]))
+		b.Columns[2].Append(tuple.OfInt(ints[b.Len/len(ints)]))
+	}
+	sources := []string{"x < y", "x <= y", "x == y", "x != y", "x >= y", "x > y"}
+	for _, text := range texts {
+		sources = append(sources, fmt.Sprintf("text == %q", text), fmt.Sprintf("text != %q", text))
+	}
+	for _, source := range sources {
+		evaluator := bind(t, source, in).Evaluator()
+		column, _ := evaluator.Eval(b)
+		for row := range b.Len {
+			if want, err := evaluator.run(row); err != nil || show(column.Value(row)) != show(want) {
+				t.Errorf("%s, row %d: %s by column, but %s, %v", source, row, show(column.Value(row)), show(want), err)
 			}
 		}
 	}

@@ -1,7 +1,10 @@
 package expr
 
 import (
+	"encoding/binary"
 	"math"
+	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -46,8 +49,39 @@ func fixedOf(kind tuple.Kind, word uint64, text []byte) (f fixed) {
 	return f
 }
 
+// appendTo spells all sixteen digits of an everyday number and moves them as blocks, since the branches of strconv
+// on how many there are would be toss-ups.
 func (f fixed) appendTo(dst []byte) []byte {
-	return placePoint(strconv.AppendInt(dst, f.units, 10), len(dst), f.scale)
+	const block = 16
+	if f.units <= -1e16 || f.units >= 1e16 || f.scale == 0 || f.scale >= block {
+		return placePoint(strconv.AppendInt(dst, f.units, 10), len(dst), f.scale)
+	}
+	if f.units < 0 {
+		dst, f.units = append(dst, '-'), -f.units
+	}
+	high, low := eightDigits(uint64(f.units)/1e8), eightDigits(uint64(f.units)%1e8)
+	zeros := bits.TrailingZeros64(high) >> 3
+	zeros += zeros >> 3 * (bits.TrailingZeros64(low) >> 3)
+	var digits [2 * block]byte
+	binary.LittleEndian.PutUint64(digits[:], high|0x3030303030303030)
+	binary.LittleEndian.PutUint64(digits[8:], low|0x3030303030303030)
+
+	whole := max(1, block-f.scale-zeros)
+	dst = slices.Grow(dst, 2*block)
+	room := dst[len(dst):cap(dst)]
+	*(*[block]byte)(room) = [block]byte(digits[block-f.scale-whole:])
+	room[whole] = '.'
+	*(*[block]byte)(room[whole+1:]) = [block]byte(digits[block-f.scale:])
+	return dst[:len(dst)+whole+1+f.scale]
+}
+
+// eightDigits spreads a number below 10^8 over the bytes of a word, by halves, with its first digit in the lowest.
+func eightDigits(n uint64) uint64 {
+	n = n/1e4 | n%1e4<<32
+	hundreds := n * 10486 >> 20 & 0x0000007F0000007F
+	n = hundreds | (n-100*hundreds)<<16
+	tens := n * 103 >> 10 & 0x000F000F000F000F
+	return tens | (n-10*tens)<<8
 }
 
 // float divides two exact floats, which rounds as reading the text would. Zero is left out, as its text may have a sign.

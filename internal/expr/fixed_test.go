@@ -2,6 +2,7 @@ package expr
 
 import (
 	"math"
+	"math/big"
 	"math/rand/v2"
 	"strconv"
 	"testing"
@@ -52,6 +53,20 @@ func TestNumbersByColumnAgreeWithBigArithmetic(t *testing.T) {
 					t.Fatalf("%s %s %s = %s, want %s", show(a), symbol, show(b), show(got), show(want))
 				}
 			}
+		}
+	}
+}
+
+func TestFixedNumbersAreSpelledAsTheLibraryWould(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for i := range 50_000 {
+		f := fixed{units: int64(r.Uint64()) >> r.IntN(64), scale: r.IntN(18)}
+		if i < 20_000 {
+			f.units = int64(i/2) * []int64{1, 1e12}[i%2]
+		}
+		want := new(big.Rat).SetFrac64(f.units, powersOfTen[f.scale]).FloatString(f.scale)
+		if got := string(f.appendTo([]byte("="))); got != "="+want {
+			t.Fatalf("%v is spelled %s, not %s", f, got, want)
 		}
 	}
 }

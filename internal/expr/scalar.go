@@ -47,6 +47,7 @@ var (
 
 func (op operation) isArithmetic() bool { return op <= opPower }
 func (op operation) isComparison() bool { return op >= opEqual && op <= opMoreOrEqual }
+func (op operation) isEquality() bool   { return op == opEqual || op == opNotEqual }
 func (op operation) isTextTest() bool   { return op >= opContains }
 
 func isNumber(k tuple.Kind) bool { return k == tuple.Int || k == tuple.Float || k == tuple.Decimal }
@@ -132,7 +133,7 @@ func (op operation) compare(a, b tuple.Value) (tuple.Value, error) {
 		order = orderOf(floatOf(a), floatOf(b))
 	case a.Kind == b.Kind || isNumber(a.Kind) && isNumber(b.Kind):
 		order = tuple.Compare(a, b)
-	case op == opEqual || op == opNotEqual:
+	case op.isEquality():
 		order = 1
 	default:
 		return tuple.Value{}, errKinds

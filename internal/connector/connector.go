@@ -159,7 +159,9 @@ type SinkPlan struct {
 	Ordered bool
 	// Signature changes when the destination does.
 	Signature string
-	Open      func(SinkEnv) (Sink, error)
+	// Caveat, if any, says how the output may not be what was meant.
+	Caveat string
+	Open   func(SinkEnv) (Sink, error)
 }
 
 // SinkEnv is what the engine gives a sink's task.

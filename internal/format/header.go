@@ -166,16 +166,30 @@ func (d *Decoder) lacking(names []string) string {
 	return ""
 }
 
-// columnsNamed finds a name as it is spelled or else ignoring case, spaces, hyphens and underscores.
+// columnsNamed finds a name as it is spelled, or else ignoring case, spaces, hyphens and underscores, or else
+// ignoring all punctuation.
 func columnsNamed(names []string, name string) (columns []int) {
-	exact := slices.Contains(names, name)
-	loose := folded(name)
-	for i, other := range names {
-		if other == name || !exact && folded(other) == loose {
-			columns = append(columns, i)
+	for _, respell := range []func(string) string{strings.Clone, folded, bare} {
+		wanted := respell(name)
+		for i, other := range names {
+			if other == name || wanted != "" && respell(other) == wanted {
+				columns = append(columns, i)
+			}
+		}
+		if columns != nil {
+			break
 		}
 	}
 	return columns
+}
+
+func bare(name string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
 }
 
 func folded(name string) string {

@@ -30,10 +30,14 @@ var formatOfExtension = map[string]string{
 	".json": "json", ".jsonl": "json", ".ndjson": "json", ".csv": "csv", ".tsv": "tsv", ".msgpack": "msgpack",
 }
 
+// NamedBy is the format that a path's extension stands for, if there is one.
+func NamedBy(path string) string {
+	return formatOfExtension[filepath.Ext(strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(path), ".gz"), ".zst"))]
+}
+
 // Layout binds the keys. The path, if there is one, only supplies the default format.
 func (in Input) Layout(path string, needs tuple.Needs, finite bool) (*Layout, error) {
-	path = strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(path), ".gz"), ".zst")
-	l := &Layout{format: cmp.Or(in.Format, formatOfExtension[filepath.Ext(path)], "lines"), input: in}
+	l := &Layout{format: cmp.Or(in.Format, NamedBy(path), "lines"), input: in}
 	l.Out.Finite = finite
 	switch l.format {
 	case "lines":

@@ -70,21 +70,12 @@ func Member(object []byte, name string) (raw []byte) {
 	return raw
 }
 
-// AppendKept adds a record with only the named members.
-func AppendKept(dst, record []byte, names []string) []byte {
-	return appendChosen(dst, record, names, true)
-}
-
 // AppendDropped adds a record without the named members.
 func AppendDropped(dst, record []byte, names []string) []byte {
-	return appendChosen(dst, record, names, false)
-}
-
-func appendChosen(dst, record []byte, names []string, keep bool) []byte {
 	dst = append(dst, '{')
 	m := MembersOf(record)
 	for m.Next() {
-		if indexOf(names, m.Name) >= 0 == keep {
+		if indexOf(names, m.Name) < 0 {
 			dst = append(append(dst, m.Text...), ',')
 		}
 	}
@@ -118,9 +109,6 @@ func (r *Merger) Append(dst, base, over []byte) []byte {
 	}
 	return closeWith(dst, '}')
 }
-
-// AppendMerged is Merger.Append for a caller that is in no hurry.
-func AppendMerged(dst, base, over []byte) []byte { return new(Merger).Append(dst, base, over) }
 
 func indexOf(names []string, name []byte) int {
 	for i := range names {

@@ -2,10 +2,14 @@ package format
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
 func TestNumbersAsSpreadsheetsWriteThem(t *testing.T) {
@@ -59,8 +63,58 @@ func TestWideRecordsMerge(t *testing.T) {
 		base, over = append(base, fmt.Sprintf(`"f%d":1`, i)), append(over, fmt.Sprintf(`"f%d":2`, i+fewNames))
 	}
 	object := func(members []string) []byte { return []byte("{" + strings.Join(members, ",") + "}") }
-	got, want := AppendMerged(nil, object(base), object(over)), object(append(base[:fewNames], over...))
+	got, want := new(Merger).Append(nil, object(base), object(over)), object(append(base[:fewNames], over...))
 	if string(got) != string(want) {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestTheSuggestedPatternsReadTheirTime(t *testing.T) {
+	for _, text := range []string{"1/5/2026", "01-05-26", "1/5/2026 9:30", "1/5/26, 9:30:05 PM", "01/05/2026 21:30:05"} {
+		read := func(keys *Time) error {
+			timing, err := NewTiming(keys)
+			if err == nil {
+				r := timing.NewReader()
+				_, err = r.Read(tuple.OfString(text))
+			}
+			return err
+		}
+		quoted := strings.Split(fmt.Sprint(read(nil)), `"`)
+		if len(quoted) != 7 || read(&Time{Format: quoted[3]}) != nil || read(&Time{Format: quoted[5]}) != nil {
+			t.Errorf("the advice does not work: %v", read(nil))
+		}
+	}
+}
+
+func TestTheClosestSpellingOfANameWins(t *testing.T) {
+	header := []string{"Amount (EUR)", "Growth %", "Growth", "#", "Receipt No.", "Receipt (No)"}
+	for name, want := range map[string][]int{
+		"amount_eur": {0}, "growth": {2}, "Growth %": {1}, "#": {3}, "%": nil, "amount": nil, "receipt_no": {4, 5},
+	} {
+		if got := columnsNamed(header, name); !slices.Equal(got, want) {
+			t.Errorf("%s names the columns %v, not %v", name, got, want)
+		}
+	}
+}
+
+func TestASmallTableIsReadWholeOrNotAtAll(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "links.csv")
+	for text, want := range map[string]string{
+		"\ufeffLinks\r\nFrom;RTT (ms);Note\r\na;1,5;x\r\n\r\nb;;y\r\n": `3 1.5 "a" 5 null "b" `,
+		"from\trtt_ms\na\t2\n":            `2 2 "a" `,
+		"from,rtt_ms\na,2\nb,slow\nc,x\n": `links.csv:3: rtt_ms: "slow" is not a number`,
+		"from,to\na,b\n":                  `no column "rtt_ms"`,
+	} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		rows, err := ReadTable(path, job.Mapping[string]{{Key: "rtt_ms", Value: "float"}, {Key: "from", Value: "string"}})
+		got := ""
+		for _, row := range rows {
+			got += fmt.Sprintf("%d %s %s ", row.Line, AppendJSON(nil, row.Cells[0]), AppendJSON(nil, row.Cells[1]))
+		}
+		if got != want && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%q gave %s and %v, not %s", text, got, err, want)
+		}
 	}
 }

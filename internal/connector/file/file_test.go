@@ -170,3 +170,16 @@ func TestSink(t *testing.T) {
 	check(t, sink.Write([]byte("c\n")), sink.Close())
 	expect("a\n\"to\"\nc\n")
 }
+
+func TestASinkWarnsOfJSONUnderAnotherExtension(t *testing.T) {
+	for _, c := range []struct{ path, format, want string }{
+		{"out/totals.CSV", "", "totals.CSV will hold JSON lines; set format: csv"},
+		{"totals.csv", "json", ""}, {"totals.jsonl", "", ""}, {"totals", "", ""},
+	} {
+		sink := Sink{Path: c.path}
+		sink.Format = c.format
+		if plan, err := sink.Bind(tuple.Stream{}, connector.Use{}); err != nil || plan.Caveat != c.want {
+			t.Errorf("%v: %v, %v", c, plan, err)
+		}
+	}
+}

@@ -49,7 +49,7 @@ func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, er
 		return nil, err
 	}
 	return &connector.SinkPlan{
-		Single: true, ExactlyOnce: !c.appends(),
+		Single: true, ExactlyOnce: !c.appends(), Caveat: c.caveat(),
 		Signature: fmt.Sprintf("file 1 %s appends=%t %s", c.Name(), c.appends(), c.Path),
 		Open: func(env connector.SinkEnv) (connector.Sink, error) {
 			w := &writer{Sink: c, env: env, encoder: c.NewEncoder(in.Schema, env.Reject)}
@@ -59,6 +59,13 @@ func (c *Sink) Bind(in tuple.Stream, use connector.Use) (*connector.SinkPlan, er
 			return w, nil
 		},
 	}, nil
+}
+
+func (c *Sink) caveat() string {
+	if meant := format.NamedBy(c.Path); c.Format == "" && meant != "" && meant != c.Name() {
+		return fmt.Sprintf("%s will hold JSON lines; set format: %s", filepath.Base(c.Path), meant)
+	}
+	return ""
 }
 
 // The shard's notes: which file was there before the job, and a table's columns.

@@ -51,6 +51,7 @@ type Node struct {
 	changed monitor.Signal // state or leader
 	roles   monitor.Signal // leader or this node's role
 	replica atomic.Pointer[replica]
+	used    atomic.Bool // a command has changed the state
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -82,17 +83,24 @@ func (n *Node) start(newMachine func() raft.FSM) error {
 	return nil
 }
 
-// supervise runs the replica, and starts an empty one in its place when a recovered cluster supersedes it.
+// supervise runs the replica, and starts an empty one in its place when it is superseded or gives way.
 func (n *Node) supervise(newMachine func() raft.FSM) {
 	for first := true; ; first = false {
-		n.replica.Load().run(first)
-		if n.ctx.Err() != nil {
+		ended := n.replica.Load()
+		if ended.run(first); n.ctx.Err() != nil {
 			return
 		}
-		n.log.Warn("the cluster was recovered from another node; setting this node's Raft log aside to copy that one")
+		// A command that was applied just as an empty cluster gave way has been acknowledged, and must stay.
+		keep := ended.gaveWay && n.used.Load()
+		if !ended.gaveWay {
+			n.log.Warn("the cluster was recovered from another node; setting this node's Raft log aside to copy that one")
+		}
 		for {
 			var next *replica
-			err := setAside(n.config.DataDir)
+			var err error
+			if !keep {
+				err = setAside(n.config.DataDir)
+			}
 			if err == nil {
 				next, err = openReplica(n, newMachine())
 			}

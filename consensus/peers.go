@@ -34,6 +34,8 @@ type status struct {
 	// Orphaned is set on a node that has lost its leader.
 	Orphaned bool
 	Pledged  bool
+	// Established is set on a node whose cluster has other servers, or a state.
+	Established bool
 }
 
 func (r *replica) status() status {
@@ -49,6 +51,8 @@ func (r *replica) status() status {
 		LastIndex: max(number("last_log_index"), number("last_snapshot_index")),
 		Leading:   r.raft.State() == raft.Leader || r.campaigning(),
 		Orphaned:  r.patienceLeft() <= 0,
+
+		Established: len(r.servers()) > 1 || r.node.used.Load(),
 	}
 }
 

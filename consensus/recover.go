@@ -9,7 +9,12 @@ import (
 	"path/filepath"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/thalweg-io/thalweg/internal/durable"
 )
+
+// recoveryMark is a file that outlasts a recovery that was killed, and has the next start finish it.
+func recoveryMark(dataDir string) string { return filepath.Join(dataDir, raftFolder, "recovering") }
 
 // RecoverReplicated makes the stopped node in dataDir the only voter, keeping all that its log holds. It is for a
 // quorum that is gone for good: commands that never reached this node are lost. Other nodes of the cluster set
@@ -31,8 +36,10 @@ func RecoverReplicated[S Machine[S, C], C any](dataDir string) error {
 		return empty
 	}
 
-	// The low half is random, so that of two nodes recovered by mistake one still supersedes the other. The
-	// lineage is stored last: until then, an interrupted recovery can simply be run again.
+	if err := durable.Replace(recoveryMark(dataDir), nil); err != nil {
+		return err
+	}
+	// The low half is random, so that of two nodes recovered by mistake one still supersedes the other.
 	next := self.Lineage
 	next.Generation = (next.Generation>>32+1)<<32 | uint64(rand.Uint32())
 	_, unconnected := raft.NewInmemTransport(self.address())
@@ -41,5 +48,11 @@ func RecoverReplicated[S Machine[S, C], C any](dataDir string) error {
 	if err := raft.RecoverCluster(raftConfig(self.Name, s.log), fsm, s, s, s.snapshots, unconnected, alone); err != nil {
 		return fmt.Errorf("recover %s: %w", dataDir, err)
 	}
-	return s.setLineage(next)
+	if err := s.setLineage(next); err != nil {
+		return err
+	}
+	if err := os.Remove(recoveryMark(dataDir)); err != nil {
+		return err
+	}
+	return durable.SyncFolder(filepath.Join(dataDir, raftFolder))
 }

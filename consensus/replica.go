@@ -31,6 +31,7 @@ type replica struct {
 	peers     *peers
 	watch     watch
 	pledged   atomic.Bool // to a node that is founding a cluster
+	gaveWay   bool        // to another cluster; read once run has returned
 
 	ctx    context.Context
 	cancel context.CancelFunc

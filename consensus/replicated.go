@@ -2,7 +2,8 @@
 //
 // Every agent follows the log; the leader makes three or five of them voters. A cluster forms once, when the
 // expected number of agents have met and none of them belongs to one. An agent that lost its disk never votes as
-// its former self. A leader that dies is replaced in a few round trips, and one that freezes within a second.
+// its former self, and a cluster of one that holds nothing gives way to any other that it meets. A leader that dies is
+// replaced in a few round trips, and one that freezes within a second.
 package consensus
 
 import (
@@ -10,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -37,10 +39,16 @@ type Replicated[S Machine[S, C], C any] struct {
 
 // OpenReplicated starts this node's part in replicating a state. It does not wait for a leader.
 func OpenReplicated[S Machine[S, C], C any](config Config) (*Replicated[S, C], error) {
+	if _, err := os.Stat(recoveryMark(config.DataDir)); err == nil {
+		if err := RecoverReplicated[S, C](config.DataDir); err != nil {
+			return nil, err
+		}
+	}
 	r := &Replicated[S, C]{Node: newNode(config)}
 	r.state.Store(new(S))
 	publish := func(state S) {
 		r.state.Store(&state)
+		r.used.Store(true)
 		r.changed.Notify()
 	}
 	if err := r.start(func() raft.FSM { return &machine[S, C]{publish: publish} }); err != nil {

@@ -2,6 +2,8 @@ package consensus
 
 import (
 	"context"
+	"errors"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -54,6 +56,7 @@ func TestAnotherClustersLeaderGivesNoOrders(t *testing.T) {
 	alone := newLab(t, 1)
 	alone.key = l.key
 	alone.start("a3")
+	alone.apply("its own")
 	stranger := alone.leader().mesh
 	refuses := func(name string) {
 		t.Helper()
@@ -73,4 +76,58 @@ func TestAnotherClustersLeaderGivesNoOrders(t *testing.T) {
 	l.kill("a1", "a2")
 	l.start("a2")
 	refuses("a2")
+}
+
+func TestAnEmptyClusterOfOneGivesWay(t *testing.T) {
+	// meet moves a node that founded a cluster of its own into the lab.
+	meet := func(l *lab, name, word string) {
+		alone := newLab(t, 1)
+		alone.key = l.key
+		if alone.start(name); word != "" {
+			alone.apply(word)
+		}
+		alone.leader()
+		alone.kill(name)
+		if err := errors.Join(os.RemoveAll(l.dataDir(name)), os.Rename(alone.dataDir(name), l.dataDir(name))); err != nil {
+			t.Fatal(err)
+		}
+		l.start(name)
+	}
+	l := newLab(t, 1)
+	meet(l, "a1", "")
+	meet(l, "a2", "")
+	l.eventually("one of two empty ones to give way", func() bool { return len(l.leader().replica.Load().servers()) == 2 })
+	l.apply("a")
+	meet(l, "a3", "")
+	l.agree("a", "a1 a2 a3")
+
+	meet(l, "a4", "its own")
+	used := l.agents["a4"]
+	l.eventually("its state", func() bool { return used.State().Text == "its own" })
+	if givesWay(used.replica.Load().status(), l.agents["a1"].replica.Load().status()) {
+		t.Error("a cluster with a state gives way")
+	}
+}
+
+func TestAFollowerCommitsOnlyWhatItsLeaderHasMatched(t *testing.T) {
+	l := three(t)
+	l.kill("a2", "a3")
+	r := l.agents["a1"].replica.Load()
+	hear := func(ask *raft.AppendEntriesRequest) {
+		ask.RPCHeader = ownHeader
+		answer := make(chan raft.RPCResponse, 1)
+		r.transport.deliver(raft.RPC{Command: ask, RespChan: answer})
+		if got := <-answer; !got.Response.(*raft.AppendEntriesResponse).Success {
+			t.Fatalf("%+v was refused", ask)
+		}
+	}
+	const term = 100
+	hear(&raft.AppendEntriesRequest{Term: term})
+	own := r.status()
+	stale := &raft.Log{Index: own.LastIndex + 1, Term: term, Data: must(encode("never committed"))}
+	hear(&raft.AppendEntriesRequest{Term: term, PrevLogEntry: own.LastIndex, PrevLogTerm: own.LastTerm, Entries: []*raft.Log{stale}})
+	hear(&raft.AppendEntriesRequest{Term: term + 1, PrevLogEntry: own.LastIndex, PrevLogTerm: own.LastTerm, LeaderCommitIndex: stale.Index})
+	if r.raft.CommitIndex() >= stale.Index {
+		t.Error("it committed a deposed leader's entry")
+	}
 }

@@ -56,6 +56,9 @@ type change = func(*raft.Raft) raft.Future
 func (s seats) nextChange(ctx context.Context) change {
 	current := s.raft.LastIndex()
 	answers := s.hearMembers(ctx)
+	if ctx.Err() != nil || s.gaveWay {
+		return nil
+	}
 	servers := s.servers()
 	for name, peer := range answers {
 		id := raft.ServerID(name)
@@ -129,15 +132,28 @@ func (s seats) hearMembers(ctx context.Context) map[string]status {
 	self := s.status()
 	answers := map[string]status{self.Name: self}
 	for _, peer := range s.peers.survey(ctx, names) {
-		if s.canFollow(peer) {
+		switch {
+		case s.canFollow(peer):
 			answers[peer.Name] = peer
-		} else if peer.Lineage.Cluster != self.Lineage.Cluster && !s.foreign[peer.Name] {
+		case peer.Lineage.Cluster == self.Lineage.Cluster:
+		case givesWay(self, peer):
+			s.node.log.Info("giving up this node's own empty cluster, to join that of a member", "member", peer.Name)
+			s.gaveWay = true
+			s.cancel()
+			return nil
+		case peer.Established && !s.foreign[peer.Name]:
 			s.foreign[peer.Name] = true
 			s.node.log.Warn("a member belongs to another cluster; to add it, restart it with --join and an empty --data-dir",
 				"member", peer.Name)
 		}
 	}
 	return answers
+}
+
+// givesWay reports whether a leader gives up its cluster for a peer's, as that of a wiped agent without --join does.
+// It loses nothing by it, and of two that meet never both do.
+func givesWay(self, peer status) bool {
+	return !self.Established && (peer.Established || peer.Lineage.Cluster > self.Lineage.Cluster)
 }
 
 func (s seats) silence(name string, answered bool) time.Duration {

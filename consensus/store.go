@@ -1,21 +1,19 @@
 package consensus
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
@@ -27,45 +25,21 @@ const (
 	logFile    = "log.db"
 	// reserve is the disk space that the log takes up front. Bolt reuses its pages, so within this much the log
 	// goes on when jobs have filled the disk.
-	reserve       = 8 << 20
-	keptSnapshots = 2
+	reserve = 8 << 20
 )
 
-var identityKey = []byte("thalweg identity")
-
-// lineage says which history a log belongs to. Logs of different lineages are never mixed.
-type lineage struct {
-	// Cluster is drawn when a cluster forms. It is 0 on a node that belongs to none yet.
-	Cluster uint64
-	// Generation rises with each Recover.
-	Generation uint64
-}
-
-func (l lineage) supersedes(other lineage) bool {
-	return l.Cluster == other.Cluster && l.Generation > other.Generation
-}
-
-// identity is stored with the log, so that neither outlives the other.
-type identity struct {
-	Name string
-	// Disk is drawn when the log is created. Raft knows a server by name and disk, so a node that was wiped, and
-	// has forgotten its votes and entries, is to Raft a dead server and a new one.
-	Disk    uint64
-	Lineage lineage
-}
-
-// address is what Raft holds for a server. Where that server listens is looked up at each dial.
-func (i identity) address() raft.ServerAddress {
-	return raft.ServerAddress(strconv.FormatUint(i.Disk, 36) + "@" + i.Name)
-}
+// The keys under which Raft stores its last vote.
+var voteTermKey, voteCandidateKey = []byte("LastVoteTerm"), []byte("LastVoteCand")
 
 // store is the Raft folder: the log, the votes, the snapshots and the identity.
 type store struct {
 	*raftboltdb.BoltStore
-	snapshots *raft.FileSnapshotStore
+	snapshots *snapshotStore
 	log       *slog.Logger
 	// detached ends once the replica can no longer talk to peers.
 	detached context.Context
+	// voteTerm is that of the vote that Raft is in the middle of storing.
+	voteTerm uint64
 
 	mu   sync.Mutex
 	self identity
@@ -78,21 +52,29 @@ func openStore(detached context.Context, dataDir, name string, log *slog.Logger)
 	if err := createLog(path); err != nil {
 		return nil, fmt.Errorf("create the Raft log: %w", err)
 	}
-	bolt, err := openBolt(path)
+	s := &store{log: log, detached: detached}
+	err := survivingDamage(func() (err error) {
+		if s.BoltStore, err = openBolt(path); err != nil {
+			return err
+		}
+		if err = s.loadIdentity(name); err != nil {
+			return err
+		}
+		if s.snapshots, err = openSnapshots(dir, log); err != nil {
+			return err
+		}
+		return s.checkWhole()
+	})
+	if err == nil {
+		return s, nil
+	}
+	if s.BoltStore != nil {
+		s.Close()
+	}
 	if errors.Is(err, bbolt.ErrTimeout) {
 		return nil, fmt.Errorf("%s is in use by a running agent; stop it, or choose another --data-dir", dataDir)
-	} else if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	s := &store{BoltStore: bolt, log: log, detached: detached}
-	if err = s.loadIdentity(name); err == nil {
-		s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, raftLogger(log))
-	}
-	if err != nil {
-		bolt.Close()
-		return nil, fmt.Errorf("open %s: %w", dir, err)
-	}
-	return s, nil
+	return nil, fmt.Errorf("open %s: %w", dir, err)
 }
 
 func openBolt(path string) (*raftboltdb.BoltStore, error) {
@@ -149,61 +131,26 @@ func setAside(dataDir string) error {
 	return os.Rename(dir, dir+".superseded")
 }
 
-func (s *store) loadIdentity(name string) error {
-	encoded, err := s.Get(identityKey)
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		s.self = identity{Name: name, Disk: rand.Uint64()}
-		return s.setLineage(lineage{})
-	} else if err != nil {
-		return err
-	}
-	if err := decode(encoded, &s.self); err != nil {
-		return err
-	}
-	if name != "" && name != s.self.Name {
-		return fmt.Errorf("it belongs to the node %[1]s; start with --name %[1]s, or with another --data-dir", s.self.Name)
-	}
-	return nil
-}
-
-func (s *store) identity() identity {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.self
-}
-
-// adopt binds a log that has no lineage to this one, and reports whether the log now has it.
-func (s *store) adopt(l lineage) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.self.Lineage == (lineage{}) {
-		s.warn(s.setLineage(l))
-	}
-	return s.self.Lineage == l
-}
-
-// setLineage needs s.mu, or a store that is not yet shared.
-func (s *store) setLineage(l lineage) error {
-	next := s.self
-	next.Lineage = l
-	encoded, err := encode(next)
-	if err == nil {
-		err = s.Set(identityKey, encoded)
-	}
-	if err == nil {
-		s.self = next
-	}
-	return err
-}
-
-func (s *store) StoreLogs(entries []*raft.Log) error {
-	err := s.BoltStore.StoreLogs(entries)
-	s.warn(err)
-	return err
-}
-
-// SetUint64 waits for space on a full disk, because Raft panics if it cannot store its term.
+// SetUint64 holds a vote's term back until its candidate is stored. In Raft's own order, a crash between the two would
+// give the new term's vote to the last candidate, however stale its log. In this one it changes only an old term's.
 func (s *store) SetUint64(key []byte, value uint64) error {
+	if bytes.Equal(key, voteTermKey) {
+		s.voteTerm = value
+		return nil
+	}
+	return s.setTerm(key, value)
+}
+
+func (s *store) Set(key, value []byte) error {
+	err := s.BoltStore.Set(key, value)
+	if err == nil && bytes.Equal(key, voteCandidateKey) {
+		return s.setTerm(voteTermKey, s.voteTerm)
+	}
+	return err
+}
+
+// setTerm waits for space on a full disk, because Raft panics if it cannot store its term.
+func (s *store) setTerm(key []byte, value uint64) error {
 	for {
 		err := s.BoltStore.SetUint64(key, value)
 		s.warn(err)

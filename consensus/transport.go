@@ -120,7 +120,12 @@ func (t *raftTransport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 func (t *raftTransport) LocalAddr() raft.ServerAddress { return t.replica.store.identity().address() }
 
+// deliver lets a leader's message commit only the entries that it has just shown to match. Raft would commit up to the
+// end of this node's log, which may be a deposed leader's.
 func (t *raftTransport) deliver(rpc raft.RPC) {
+	if ask, appends := rpc.Command.(*raft.AppendEntriesRequest); appends {
+		ask.LeaderCommitIndex = min(ask.LeaderCommitIndex, ask.PrevLogEntry+uint64(len(ask.Entries)))
+	}
 	select {
 	case t.rpcs <- rpc:
 	case <-t.replica.ctx.Done():

@@ -106,11 +106,11 @@ func (a *Agent) start() error {
 		RingFile: filepath.Join(c.DataDir, ringFile), Release: c.Version, Logger: c.Logger,
 	})
 	if err != nil {
-		return fmt.Errorf("the mesh port (--bind %s): %w", c.Bind, err)
+		return err
 	}
 	a.onClose(func() { a.mesh.Close() })
 	a.noteStaleKeyFile()
-	public, url, err := listenAPI(*c, a.mesh.Addr(), a.mesh.Keys())
+	public, url, err := listenAPI(*c, a.mesh.Addr(), a.mesh.Keys(), maxAPIConnections)
 	if err != nil {
 		return err
 	}

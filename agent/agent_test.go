@@ -4,12 +4,15 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/thalweg-io/thalweg/integration/lab"
 	"github.com/thalweg-io/thalweg/internal/client"
 	"github.com/thalweg-io/thalweg/internal/transport"
 )
@@ -98,4 +101,75 @@ func TestTokenTrustsTheDerivedCertificate(t *testing.T) {
 			t.Error(trusted, err)
 		}
 	}
+}
+
+func TestConnectionsPastTheAPIsCapWait(t *testing.T) {
+	listener, _, err := listenAPI(loneConfig(t), "", nil, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	accepted := make(chan net.Conn, 2)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			accepted <- conn
+		}
+	}()
+	for range 2 {
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+	}
+	first := <-accepted
+	select {
+	case <-accepted:
+		t.Fatal("one more was taken")
+	case <-time.After(50 * time.Millisecond):
+	}
+	first.Close()
+	(<-accepted).Close()
+}
+
+func TestAWipedAgentWithoutJoinComesBack(t *testing.T) {
+	start := func(config Config) *Agent {
+		a, err := Start(config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(a.Close)
+		return a
+	}
+	await := func(what string, holds func() bool) {
+		for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("timed out waiting for " + what)
+			}
+		}
+	}
+	port, err := lab.ReservePort()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer port.Release()
+	founder := loneConfig(t)
+	founder.Bind = fmt.Sprint("127.0.0.1:", port.Number)
+	first := start(founder)
+	var other *Agent
+	for _, name := range []string{"second", "third"} {
+		config := loneConfig(t)
+		config.Name, config.Key, config.Expect, config.Join = name, founder.Key, 0, []string{founder.Bind}
+		other = start(config)
+	}
+	await("three voters", func() bool { return len(other.log.Voters()) == 3 && first.log.Verify(t.Context()) == nil })
+	first.Close()
+
+	founder.DataDir = t.TempDir()
+	wiped := start(founder)
+	await("its vote and its leader", func() bool {
+		leader := wiped.log.Leader()
+		seen, _ := other.members.Member(founder.Name)
+		return len(wiped.log.Voters()) == 3 && leader != "" && leader == other.log.Leader() && seen.Boot == wiped.Self().Boot
+	})
 }

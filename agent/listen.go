@@ -16,13 +16,13 @@ import (
 const maxAPIConnections = 4096
 
 // listenAPI opens the API's port, which speaks plain HTTP only on loopback, and returns the URL to reach it at.
-func listenAPI(c Config, meshAddr string, keys *transport.Ring) (_ net.Listener, url string, err error) {
+func listenAPI(c Config, meshAddr string, keys *transport.Ring, connections int) (_ net.Listener, url string, err error) {
 	listener, err := net.Listen("tcp", c.API)
 	if err != nil {
 		return nil, "", fmt.Errorf("the API's port (--api %s): %w", c.API, err)
 	}
 	bound := listener.Addr().(*net.TCPAddr)
-	listener = netutil.LimitListener(listener, maxAPIConnections)
+	listener = netutil.LimitListener(listener, connections)
 	if bound.IP.IsLoopback() && c.TLSCert == "" && c.TLSKey == "" {
 		return listener, "http://" + bound.String(), nil
 	}

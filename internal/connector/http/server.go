@@ -68,6 +68,7 @@ type server struct {
 	layout   *format.Layout
 	wake     func()
 	listener net.Listener
+	// queue has room for a request from each connection that may be open.
 	queue    chan *request
 	buffered atomic.Int64
 	closed   chan struct{}
@@ -93,7 +94,7 @@ func (s *server) listen() error {
 	} else if err != nil {
 		return err
 	}
-	if s.listener = netutil.LimitListener(listener, maxConnections); s.secured != nil {
+	if s.listener = netutil.LimitListener(listener, cap(s.queue)); s.secured != nil {
 		s.listener = tls.NewListener(s.listener, s.secured)
 	}
 	go func() { _ = s.Serve(s.listener) }()

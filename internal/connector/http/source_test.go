@@ -290,3 +290,26 @@ func TestAnArrayOfTinyElementsIsNotHeldOneByOne(t *testing.T) {
 		t.Errorf("the lines begin %.20q", lines)
 	}
 }
+
+func TestConnectionsPastTheCapWait(t *testing.T) {
+	s := newServer(&Source{Listen: freeAddress(t)}, nil, nil, nil)
+	s.queue, s.ReadHeaderTimeout, s.ReadTimeout = make(chan *request, 1), time.Hour, time.Hour
+	if err := s.listen(); err != nil {
+		t.Fatal(err)
+	}
+	defer s.close()
+	silent, next := must(net.Dial("tcp", s.keys.Listen)), must(net.Dial("tcp", s.keys.Listen))
+	defer next.Close()
+	must(io.WriteString(next, "GET / HTTP/1.0\r\n\r\n"))
+	answered := func(within time.Duration) bool {
+		_ = next.SetReadDeadline(time.Now().Add(within))
+		_, err := next.Read(make([]byte, 1))
+		return err == nil
+	}
+	if answered(50 * time.Millisecond) {
+		t.Error("one more was taken")
+	}
+	if silent.Close(); !answered(time.Minute) {
+		t.Error("it was not taken once there was room")
+	}
+}

@@ -45,6 +45,7 @@ func (r *reader) takeUp(s *survey) error {
 			r.dropFeed()
 		}
 	}
+	r.passHollows(s)
 	for i, shard := range r.env.Shards {
 		r.begun[i] = shard != nil
 	}

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,7 +28,11 @@ func (r *reader) startFeed() error {
 	for number, p := range r.partitions {
 		from[number] = kgo.NewOffset().At(p.Next).WithEpoch(p.LeaderEpoch)
 	}
-	client, err := r.dialer.consumer(r.Topic, from, kgo.ReadCommitted())
+	allowed, err := r.dialer.newAllowance()
+	if err != nil {
+		return err
+	}
+	client, err := r.dialer.consumer(r.Topic, from, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.WithDecompressor(allowed))
 	if err != nil {
 		return err
 	}
@@ -39,9 +44,11 @@ func (r *reader) startFeed() error {
 		for {
 			var partitions []kgo.FetchPartition
 			client.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
-				partitions = append(partitions, p.FetchPartition)
+				if !errors.Is(p.Err, errAllowanceSpent) {
+					partitions = append(partitions, p.FetchPartition)
+				}
 			})
-			if ctx.Err() != nil {
+			if allowed.renew(); ctx.Err() != nil {
 				return
 			}
 			select {
@@ -115,6 +122,10 @@ func (r *reader) broke(p *partition, cause error) error {
 	r.dropFeed()
 	if loss, lost := errors.AsType[*kgo.ErrDataLoss](cause); lost && p != nil {
 		return r.lose(p, loss.ResetTo, cutBack(loss.ResetTo, loss.ConsumedTo))
+	}
+	if large, refused := errors.AsType[*kgo.ErrDecompressTooLarge](cause); refused && p != nil {
+		return r.lose(p, large.NextOffset, fmt.Sprintf("the batch of offsets %d to %d decompresses to more than %d MiB",
+			large.Offset, large.NextOffset-1, maxBatch>>20))
 	}
 	if !errors.Is(cause, kerr.OffsetOutOfRange) {
 		r.refusal = cause

@@ -94,7 +94,7 @@ func (c *Connection) dialer() (dialer, error) {
 	// The library retries only briefly, so that the job can say why it waits.
 	d := dialer{
 		kgo.SeedBrokers(seeds...), kgo.ClientID("thalweg"), kgo.DisableClientMetrics(),
-		kgo.MetadataMinAge(100 * time.Millisecond), kgo.RequestRetries(3),
+		kgo.MetadataMinAge(100 * time.Millisecond), kgo.RequestRetries(3), kgo.MaxDecompressBatchBytes(maxBatch),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries, 20)) * 50 * time.Millisecond }),
 	}
 	config, err := c.TLS.Config()
@@ -112,10 +112,9 @@ func (d dialer) client(options ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // consumer also reads the ends of transactions, which take up offsets too. It never moves by itself.
-func (d dialer) consumer(topic string, from map[int32]kgo.Offset, isolation kgo.IsolationLevel) (*kgo.Client, error) {
-	return d.client(
+func (d dialer) consumer(topic string, from map[int32]kgo.Offset, options ...kgo.Opt) (*kgo.Client, error) {
+	return d.client(append(options,
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchIsolationLevel(isolation), kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(8<<20), kgo.FetchMaxWait(500*time.Millisecond), kgo.DisableFetchSessions(),
-	)
+		kgo.KeepControlRecords(), kgo.FetchMaxBytes(8<<20), kgo.FetchMaxWait(500*time.Millisecond), kgo.DisableFetchSessions(),
+	)...)
 }

@@ -82,7 +82,8 @@ func (p *producer) readMarker(ctx context.Context) (m mark, err error) {
 	if err = cmp.Or(startErr, err); err != nil {
 		return m, err
 	}
-	client, err := p.dialer.consumer(p.markerTopic(), map[int32]kgo.Offset{0: kgo.NewOffset().AtStart()}, kgo.ReadUncommitted())
+	from := map[int32]kgo.Offset{0: kgo.NewOffset().AtStart()}
+	client, err := p.dialer.consumer(p.markerTopic(), from, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
 	if err != nil {
 		return m, err
 	}

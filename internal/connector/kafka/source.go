@@ -60,6 +60,8 @@ type partition struct {
 	clock  format.Clock
 	// end is the offset after the last message that the partition is known to have.
 	end int64
+	// surveyed is where the cursor was at the last survey.
+	surveyed int64
 }
 
 func shardOf(partition int32) int { return int(partition) % connector.SourceShards }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 )
@@ -32,6 +33,7 @@ type survey struct {
 	err        error
 	topicID    []byte
 	partitions map[int32]extent
+	hollows    map[int32]hollow
 }
 
 // extent is the offsets of a partition. Up to decided, which only start: latest asks for, no transaction is open.
@@ -45,9 +47,12 @@ func (s *survey) fresh(now time.Time) bool {
 // in silence, nor a new partition.
 type watcher struct {
 	*Source
+	client *kgo.Client
 	admin  *kadm.Client
 	env    connector.SourceEnv
 	survey atomic.Pointer[survey]
+	// stalled holds, by partition, the cursors that the next survey is to look for a hollow at.
+	stalled atomic.Pointer[map[int32]int64]
 
 	committed atomic.Pointer[[]cursor]
 	mirrored  map[int32]kadm.Offset
@@ -61,7 +66,7 @@ func newWatcher(keys *Source, d dialer, env connector.SourceEnv) (*watcher, erro
 	if err != nil {
 		return nil, err
 	}
-	return &watcher{Source: keys, admin: kadm.NewClient(client), env: env}, nil
+	return &watcher{Source: keys, client: client, admin: kadm.NewClient(client), env: env}, nil
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -106,6 +111,9 @@ func (w *watcher) look(ctx context.Context, s *survey) error {
 	s.topicID = topic.ID[:]
 	for number := range topic.Partitions {
 		s.partitions[number] = extent{starts[number].Offset, decided[number].Offset, ends[number].Offset}
+	}
+	if err == nil {
+		s.hollows = w.findHollows(ctx, topic)
 	}
 	return explain(ctx, err)
 }

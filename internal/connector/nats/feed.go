@@ -1,25 +1,19 @@
 package nats
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-const (
-	probeEvery = 500 * time.Millisecond
-	// The server removes a consumer that has not been pulled from for this long.
-	consumerLife = 30 * time.Second
-)
+// The server removes a consumer that has not been pulled from for this long.
+const consumerLife = 30 * time.Second
 
 // errRestart ends a session that has nothing wrong with its server.
 var errRestart = errors.New("the consumer must be made again")
@@ -152,7 +146,7 @@ func (f *feed) consume(consumer jetstream.Consumer) error {
 	}
 	defer pulling.Stop()
 	f.outage.End()
-	probes := time.NewTicker(probeEvery)
+	probes := time.NewTimer(f.probePause(f.stream.CachedInfo()))
 	defer probes.Stop()
 	p := probe{consumer: consumer, moved: time.Now()}
 	for err == nil {
@@ -165,6 +159,7 @@ func (f *feed) consume(consumer jetstream.Consumer) error {
 			p.received, p.moved = p.received+uint64(len(got.messages)), time.Now()
 		case <-probes.C:
 			err = f.probe(&p)
+			probes.Reset(f.probePause(f.stream.CachedInfo()))
 		case <-f.session.ctx.Done():
 			err = context.Cause(f.session.ctx)
 		}
@@ -199,61 +194,4 @@ func (f *feed) pass(got arrivals) error {
 		return f.checkCursor(info, next)
 	}
 	return nil
-}
-
-// probe is what a session knows of its consumer's progress.
-type probe struct {
-	consumer jetstream.Consumer
-	received uint64
-	moved    time.Time
-}
-
-// probe finds a consumer that is gone or stuck. If it has caught up, the cursor passes the other subjects' messages,
-// so that their expiry is not taken for a loss.
-func (f *feed) probe(p *probe) error {
-	info, err := f.streamInfo()
-	if err != nil {
-		return err
-	}
-	state, err := ask(f.session, p.consumer.Info)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return errRestart
-	}
-	behind := err != nil || state.NumPending > 0 || state.Delivered.Consumer != p.received
-	if !behind && f.cursor.Next <= info.State.LastSeq {
-		behind, err = f.hasUnread()
-	}
-	if err == nil && behind && time.Since(p.moved) > 2*answerTimeout {
-		return errRestart
-	} else if err != nil || behind {
-		return err
-	}
-	if f.beginning {
-		f.beginning, f.cursor.Next = false, max(f.cursor.Next, first(info))
-	}
-	if err := f.checkCursor(info, f.cursor.Next); err != nil {
-		return err
-	}
-	f.cursor.Next, p.moved = info.State.LastSeq+1, time.Now()
-	f.deliver(delivery{quiet: p.moved})
-	return nil
-}
-
-// hasUnread asks the stream's leader for a message from the cursor on. A consumer may be on a replica that lags, so its
-// having nothing pending proves nothing; and the library's GetMsg may be answered by such a replica too.
-func (f *feed) hasUnread() (bool, error) {
-	question, _ := json.Marshal(map[string]any{"seq": f.cursor.Next, "next_by_subj": cmp.Or(f.Subject, ">")})
-	reply, err := ask(f.session, func(ctx context.Context) (*nats.Msg, error) {
-		return f.session.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+f.Stream, question)
-	})
-	if err != nil {
-		return false, err
-	}
-	var answer struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(reply.Data, &answer); err != nil || answer.Error == nil {
-		return true, err
-	} else if answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
-		return false, answer.Error
-	}
-	return false, nil
 }

@@ -297,3 +297,39 @@ func startFeed(r *rig, subject string) (begunFeed, chan delivery) {
 	must(r.t, err)
 	return begunFeed{f, consumer}, deliveries
 }
+
+func TestAStreamThatKeepsLittleIsProbedOften(t *testing.T) {
+	now := time.Now()
+	holding := func(age time.Duration, config jetstream.StreamConfig) *jetstream.StreamInfo {
+		return &jetstream.StreamInfo{Config: config, TimeStamp: now, State: jetstream.StreamState{Msgs: 1, FirstTime: now.Add(-age)}}
+	}
+	for info, want := range map[*jetstream.StreamInfo]time.Duration{
+		holding(0, jetstream.StreamConfig{MaxMsgs: -1, MaxBytes: -1}):         longestProbePause,
+		holding(time.Hour, jetstream.StreamConfig{MaxMsgs: 1000}):             longestProbePause,
+		holding(200*time.Millisecond, jetstream.StreamConfig{MaxBytes: 1000}): 20 * time.Millisecond,
+		holding(0, jetstream.StreamConfig{MaxAge: time.Second}):               100 * time.Millisecond,
+		holding(0, jetstream.StreamConfig{MaxMsgs: 1}):                        shortestProbePause,
+	} {
+		if got := (&feed{Source: &Source{Subject: "rare"}}).probePause(info); got != want {
+			t.Errorf("%+v: %s, and not %s", info, got, want)
+		}
+	}
+}
+
+// purging is a consumer whose stream loses its messages just before it is asked how many it has left.
+type purging struct {
+	jetstream.Consumer
+	r *rig
+}
+
+func (p purging) Info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
+	return &jetstream.ConsumerInfo{}, p.r.stream.Purge(ctx)
+}
+
+func TestAMessageThatExpiresDuringAProbeIsALoss(t *testing.T) {
+	t.Parallel()
+	r := start(t, jetstream.StreamConfig{})
+	f, _ := startFeed(r, "events.rare")
+	r.send("events.rare", "unread")
+	brokertest.Mentions(t, f.probe(&probe{consumer: purging{r: r}, moved: time.Now()}), "sequences 1 to 1 expired")
+}

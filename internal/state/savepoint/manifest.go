@@ -1,6 +1,7 @@
 package savepoint
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,7 +71,12 @@ func (p *Place) Finish(ctx context.Context, m Manifest) (err error) {
 	if len(data) > maxManifest {
 		return fmt.Errorf("the manifest would pass its limit of %d MiB", maxManifest>>20)
 	}
-	if err = p.objects.put(ctx, p.key(manifestName), data, false); errors.Is(err, fs.ErrExist) {
+	if err = p.objects.put(ctx, p.key(manifestName), data, false); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// A write whose answer was lost is repeated, and then meets itself.
+	there, err := p.read(ctx, manifestName, maxManifest)
+	if err == nil && !bytes.Equal(there, data) {
 		return ErrExists
 	}
 	return err

@@ -13,6 +13,8 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
@@ -24,6 +26,9 @@ type bucket struct {
 	client *minio.Client
 	name   string
 }
+
+// A restore opens a place for each shard, and each client's own transport would keep its connection for a minute.
+var sharedTransport = sync.OnceValues(func() (*http.Transport, error) { return minio.DefaultTransport(true) })
 
 func openBucket(name string) (objects, error) {
 	if err := s3utils.CheckValidBucketNameStrict(name); err != nil {
@@ -38,10 +43,14 @@ func openBucket(name string) (objects, error) {
 		endpoint.User != nil || strings.Trim(endpoint.Path, "/") != "" {
 		return nil, errors.New("AWS_ENDPOINT_URL must be https://host[:port] or http://host[:port]")
 	}
+	transport, err := sharedTransport()
+	if err != nil {
+		return nil, err
+	}
 	client, err := minio.New(endpoint.Host, &minio.Options{
 		Creds:  credentials.NewStaticV4(id, secret, os.Getenv("AWS_SESSION_TOKEN")),
 		Secure: endpoint.Scheme == "https",
-		Region: os.Getenv("AWS_REGION"),
+		Region: os.Getenv("AWS_REGION"), Transport: transport,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("AWS_ENDPOINT_URL: %w", err)
@@ -52,16 +61,25 @@ func openBucket(name string) (objects, error) {
 func objectName(key string) string { return strings.TrimPrefix(key, "/") }
 
 func (b bucket) put(ctx context.Context, key string, data []byte, replace bool) error {
-	options := minio.PutObjectOptions{SendContentMd5: true}
+	// The library would leave the condition out of the request that completes an upload in parts.
+	options := minio.PutObjectOptions{SendContentMd5: true, DisableMultipart: !replace}
 	if !replace {
 		options.SetMatchETagExcept("*")
 	}
-	_, err := b.client.PutObject(ctx, b.name, objectName(key), bytes.NewReader(data), int64(len(data)), options)
-	if minio.ToErrorResponse(err).StatusCode == http.StatusPreconditionFailed {
-		return fs.ErrExist
+	for tries := 1; ; tries++ {
+		_, err := b.client.PutObject(ctx, b.name, objectName(key), bytes.NewReader(data), int64(len(data)), options)
+		switch response := minio.ToErrorResponse(err); {
+		case response.StatusCode == http.StatusPreconditionFailed:
+			return fs.ErrExist
+		case response.Code != "ConditionalRequestConflict" || tries == conflictTries:
+			return err
+		}
+		time.Sleep(time.Duration(tries) * conflictPause)
 	}
-	return err
 }
+
+// S3 asks for a conditional write to be repeated if another was under way, which the library does not do.
+const conflictTries, conflictPause = 5, 50 * time.Millisecond
 
 func (b bucket) get(ctx context.Context, key string, limit int64) (io.ReadCloser, error) {
 	var options minio.GetObjectOptions
@@ -72,6 +90,9 @@ func (b bucket) get(ctx context.Context, key string, limit int64) (io.ReadCloser
 	switch response := minio.ToErrorResponse(err); {
 	case response.Code == minio.NoSuchKey:
 		return nil, fs.ErrNotExist
+	case response.Code == minio.AccessDenied:
+		return nil, fmt.Errorf("%s: %w (besides s3:GetObject, telling that an object is missing needs s3:ListBucket)",
+			path.Base(key), err)
 	case response.StatusCode == http.StatusRequestedRangeNotSatisfiable:
 		return http.NoBody, nil // Only an empty object has no first byte.
 	}

@@ -78,11 +78,14 @@ func (l *loop) noticeCommit() {
 	if point == l.committed {
 		return
 	}
-	l.committed, l.untidy, l.nextMeasure = point, l.untidy[:0], time.Time{}
+	l.committed, l.nextMeasure = point, time.Time{}
+	// A round of tidying that is under way goes on, or the last shards might never have their turn.
+	newRound := len(l.untidy) == 0
 	for _, t := range l.tasks {
 		for _, shard := range t.ownShards {
-			shard.Commit(point)
-			l.untidy = append(l.untidy, shard)
+			if shard.Commit(point); newRound {
+				l.untidy = append(l.untidy, shard)
+			}
 		}
 		if t.endpoint != nil {
 			t.endpoint.acknowledge(point.Epoch)
@@ -99,12 +102,25 @@ func (l *loop) noticeCommit() {
 	}
 }
 
-// tidy compacts at most one shard, and reports whether more are to be looked at.
-func (l *loop) tidy() bool {
-	for worked := false; !worked && len(l.untidy) > 0; l.untidy = l.untidy[1:] {
-		worked = l.untidy[0].Tidy()
+// tidyRest is how many times as long as it has spent on tidying a shard a loop keeps for its tuples before the next.
+// Many shards may be due after one commit, and with a turn between them their times would add up to one stall.
+const tidyRest = 3
+
+// tidy compacts or enlarges at most one shard, and returns when the next should be looked at.
+func (l *loop) tidy() time.Time {
+	if len(l.untidy) == 0 {
+		return never
 	}
-	return len(l.untidy) > 0
+	if began := time.Now(); !began.Before(l.nextTidy) {
+		for worked := false; !worked && len(l.untidy) > 0; l.untidy = l.untidy[1:] {
+			worked = l.untidy[0].Tidy()
+		}
+		l.nextTidy = time.Now().Add(min(tidyRest*time.Since(began), time.Second))
+	}
+	if len(l.untidy) == 0 {
+		return never
+	}
+	return l.nextTidy
 }
 
 // measure sizes the loop's shards now and then, spending at most a hundredth of its time on that.

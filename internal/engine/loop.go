@@ -41,11 +41,11 @@ type loop struct {
 	cut, committed          cluster.Point
 	ended                   chan struct{}
 	// untidy lists the shards to look at for garbage, one between turns.
-	untidy      []*state.Shard
-	nextMeasure time.Time
-	uncommitted int64
-	memory      atomic.Int64
-	milestones  milestones
+	untidy                []*state.Shard
+	nextTidy, nextMeasure time.Time
+	uncommitted           int64
+	memory                atomic.Int64
+	milestones            milestones
 	// roused is set when an operator asks to be polled.
 	roused atomic.Bool
 }
@@ -114,7 +114,7 @@ func (l *loop) work() {
 		for _, t := range l.tasks {
 			next = earlier(next, t.flush(false))
 		}
-		tidying := l.tidy()
+		next = earlier(next, l.tidy())
 		l.rest()
 		l.send()
 		now := time.Now()
@@ -129,7 +129,7 @@ func (l *loop) work() {
 		}
 		l.measure(now)
 		l.noticeEnd()
-		if !tidying && !l.over && next.After(now) {
+		if !l.over && next.After(now) {
 			l.sleep(next.Sub(now))
 		}
 	}

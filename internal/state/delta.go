@@ -68,40 +68,23 @@ func (s *Shard) markCut(point cluster.Point) {
 	s.droppedBeforeCut, s.dropped = s.dropped, nil
 }
 
-// Fold returns the shard at its last cut as one base, without its replaced entries.
-// It gives up whatever was written since, and the means to undo the cut.
-func (s *Shard) Fold(id cluster.ShardID) Chunk {
-	s.Rewind(s.cut.point)
-	s.Commit(s.cut.point)
-	size := headRoom
-	for _, t := range s.tables {
-		if t.garbage > 0 {
-			t.compact()
-		}
-		size += headRoom + len(t.log)
-	}
-	data := appendHead(make([]byte, 0, size), s.Watermark)
-	for _, t := range s.tables {
-		if len(t.log) > 0 {
-			data = appendTable(data, t.ID, t.log)
-		}
-	}
-	return Chunk{Shard: id, Point: s.cut.point, Data: data}
-}
-
 // Apply takes the shard to a chunk's point, first undoing whatever came after the chunk's parent.
-func (s *Shard) Apply(c Chunk) error {
+func (s *Shard) Apply(c Chunk) error { return s.apply(c, true) }
+
+func (s *Shard) apply(c Chunk, share bool) error {
 	watermark, changes, err := parseDelta(c.Data)
 	if err != nil {
 		return err
 	}
 	if c.IsBase() {
+		spare := s.spare
 		*s = *NewShard()
+		s.spare = spare
 	} else if !s.Rewind(c.Parent) {
 		return ErrNoParent
 	}
 	s.Commit(c.Parent)
-	s.change(watermark, changes, true)
+	s.change(watermark, changes, share)
 	s.markCut(c.Point)
 	return nil
 }
@@ -132,7 +115,7 @@ func (s *Shard) change(watermark int64, changes []tableChange, share bool) {
 			continue
 		}
 		t := s.Table(c.id)
-		if t.Len() == 0 {
+		if t.Len() == 0 && !t.index.fits(c.count) {
 			t.index.resize(c.count)
 		}
 		if share && len(t.log) == 0 && isBlob(c.count, len(c.entries)) {

@@ -25,6 +25,8 @@ func (s slot) at() uint32         { return uint32(s) - 1 }
 
 func (x *index) home(tag uint32) int { return int(tag * x.multiplier >> (x.shift & 31)) }
 
+func (x *index) fits(keys int) bool { return keys*8 <= len(x.slots)*5 }
+
 // point moves a key, whose probe ended at position i, from one entry to another. Either may be absent.
 func (x *index) point(i int, tag, from, to uint32) {
 	switch {
@@ -36,7 +38,7 @@ func (x *index) point(i int, tag, from, to uint32) {
 		x.slots[i] = newSlot(tag, to)
 	default:
 		x.used++
-		if x.used*8 <= len(x.slots)*5 {
+		if x.fits(x.used) {
 			x.slots[i] = newSlot(tag, to)
 			return
 		}

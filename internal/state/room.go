@@ -1,6 +1,7 @@
 package state
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"unsafe"
 )
@@ -25,18 +26,27 @@ func allocate[T byte | slot](n int) []T {
 // table shares the memory of its chunk: what is cut is never written again, and a later entry moves the log.
 func isBlob(entries, bytes int) bool { return entries == 1 && bytes >= copyStep }
 
-// cramped reports whether a large table will soon have to be copied to grow. A vertex's shards fill at one pace,
-// so left to themselves they would all do that within one batch.
+// cramped reports whether a large table will soon run out of room.
 func (t *Table) cramped() bool {
-	return len(t.log) >= largeTable/8 && t.Len() > 1 && cap(t.log)-len(t.log) < len(t.log)/16
+	return len(t.log) >= largeTable/8 && t.Len() > 1 && cap(t.log)-len(t.log) < len(t.log)/8
 }
 
+// grow adds about a half, at random. A vertex's shards fill at one pace, and would otherwise all be due at once.
 func (t *Table) grow(more int) {
-	room := len(t.log) + len(t.log)/2 + more + more/4
+	room := len(t.log) + len(t.log)/3 + rand.IntN(len(t.log)/3+1) + more + more/4
 	if needed := len(t.log) + more; needed < t.likelyBytes {
 		room = min(t.likelyBytes+t.likelyBytes/8, longestStep*needed)
 	}
-	t.log = AppendLarge(allocate[byte](min(room, absent))[:0], t.log)
+	t.log = AppendLarge(allocate[byte](min(room, tableLimit))[:0], t.log)
+}
+
+// Reuse returns an empty slice with room for size bytes: spare, if that will do. One that was outgrown is replaced
+// by one with a margin.
+func Reuse(spare []byte, size int) []byte {
+	if cap(spare) >= size {
+		return spare[:0]
+	}
+	return allocate[byte](size + min(cap(spare), size/4))[:0]
 }
 
 // AppendLarge is append, in steps. One long copy cannot be interrupted, and a garbage collection that is waiting

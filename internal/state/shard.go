@@ -150,17 +150,8 @@ func (s *Shard) Commit(point cluster.Point) {
 
 // Tidy frees the memory of replaced entries and makes room for new ones, and reports whether either was due.
 func (s *Shard) Tidy() (worked bool) {
-	if s.committed != s.cut {
-		return false
-	}
 	for _, t := range s.tables {
-		if t.cut > 0 && t.wasteful() {
-			t.compact()
-			worked = true
-		} else if t.cramped() {
-			t.grow(0)
-			worked = true
-		}
+		worked = t.tidy() || worked
 	}
 	return worked
 }

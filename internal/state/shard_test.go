@@ -52,6 +52,16 @@ func (s *shardTrial) check(name string, shard *Shard, want shardModel) {
 		if seen != table.Len() {
 			s.Fatalf("%s: All yields %d keys of %d", name, seen, table.Len())
 		}
+		live := 0
+		for _, slot := range table.index.slots {
+			if slot != 0 {
+				_, _, end := table.entry(slot.at())
+				live += end - int(slot.at())
+			}
+		}
+		if live+table.garbage != len(table.log) {
+			s.Fatalf("%s: %d live bytes and %d of garbage in a log of %d", name, live, table.garbage, len(table.log))
+		}
 	}
 	if !maps.Equal(got, want.entries) || shard.Watermark != want.watermark {
 		s.Fatalf("%s has %d entries at watermark %d, want %d at %d, or their values differ",

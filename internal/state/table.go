@@ -20,10 +20,14 @@ type TableID struct {
 }
 
 // ErrTableFull is what a write panics with once one table holds 4 GiB.
-var ErrTableFull = errors.New("one shard's state has passed 4 GiB")
+var ErrTableFull = errors.New("one shard's state has passed 4 GiB; keep less of it, as with a ttl or a shorter window, " +
+	"or submit the job afresh with a parallelism above 64, which gives it more shards")
+
+// tableLimit keeps every place in a log below absent. Only tests change it.
+var tableLimit = absent - 1
 
 // Table maps keys to values, both bytes. Every hash given to it must be tuple.Hash of the key.
-// A slice that it returns is valid until its next write.
+// A slice that it returns is valid until its next write, or until its shard is tidied.
 //
 // Entries sit in a log, and the first write to a key after a cut appends a new version in place of changing the
 // old one. So an epoch's delta is the end of the log, as it stands, and undoing it only repoints the index.
@@ -132,6 +136,9 @@ func (t *Table) Guess(hash uint64) uint32 {
 	if s.tag() != uint32(hash) {
 		s = next
 	}
+	if s.tag() != uint32(hash) {
+		s = 0 // or else Touch would fetch another key's entry
+	}
 	return s.at()
 }
 
@@ -217,19 +224,8 @@ func (t *Table) All(yield func(key, value []byte) bool) {
 		}
 		return
 	}
-	// Marking where the live entries start keeps the log's order, without a lookup for each entry.
 	var few [64]uint64
-	words := len(t.log)/64 + 1
-	starts := few[:min(words, len(few))]
-	if words > len(few) {
-		starts = make([]uint64, words)
-	}
-	for _, s := range t.index.slots {
-		if s != 0 {
-			starts[s.at()/64] |= 1 << (s.at() % 64)
-		}
-	}
-	for i, word := range starts {
+	for i, word := range t.liveStarts(few[:], len(t.log)) {
 		for ; word != 0; word &= word - 1 {
 			if key, value, _ := t.entry(uint32(64*i + bits.TrailingZeros64(word))); !yield(key, value) {
 				return
@@ -262,7 +258,7 @@ func (t *Table) reserve(n int) {
 	if len(t.log)+n <= cap(t.log) {
 		return
 	}
-	if len(t.log)+n >= absent {
+	if len(t.log)+n > tableLimit {
 		panic(ErrTableFull)
 	}
 	t.grow(n)
@@ -286,6 +282,10 @@ func (t *Table) link(hash uint64, slot int, v version, end int, deletion bool) {
 
 // replay appends entries that another table wrote.
 func (t *Table) replay(entries []byte) {
+	// The owner had room for them, but may have compacted sooner.
+	if len(t.log)+len(entries) > tableLimit && t.committed > 0 {
+		t.compact()
+	}
 	at := len(t.log)
 	t.reserve(len(entries))
 	t.log = AppendLarge(t.log, entries)
@@ -353,36 +353,6 @@ func (t *Table) commit() {
 	} else {
 		t.undo = append(t.undo[:0], kept...)
 	}
-}
-
-func (t *Table) wasteful() bool { return t.garbage > len(t.log)/2+1024 }
-
-// compact drops replaced entries from the committed part of the log. No epoch may be waiting for its commit.
-func (t *Table) compact() {
-	open := slices.Clone(t.log[t.cut:])
-	t.rewind(t.cut)
-	t.dropGarbage()
-	if len(t.log) == 0 {
-		// An empty log would mean that no copy has the table, and its drop would not be sent. So one deletion stays.
-		t.log = append(t.log, 0, 0)
-		t.garbage = len(t.log)
-	}
-	t.committed, t.cut = len(t.log), len(t.log)
-	t.replay(open)
-}
-
-func (t *Table) dropGarbage() {
-	live := len(t.log) - t.garbage
-	log := allocate[byte](live + live/4)[:0]
-	for i, s := range t.index.slots {
-		if s != 0 {
-			_, _, end := t.entry(s.at())
-			t.index.slots[i] = newSlot(s.tag(), uint32(len(log)))
-			log = append(log, t.log[s.at():end]...)
-		}
-	}
-	t.log, t.garbage = log, 0
-	t.index.shrink()
 }
 
 func (t *Table) memory() int { return cap(t.log) + 8*len(t.index.slots) + 8*cap(t.undo) }

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/thalweg-io/thalweg/internal/durable"
 )
 
 // disk is one folder. Changes to its names last only once it is synced, and changes to a file once that is.
@@ -73,11 +75,4 @@ func (d folder) Rename(from, to string) error { return os.Rename(d.path(from), d
 
 func (d folder) Remove(name string) error { return os.Remove(d.path(name)) }
 
-func (d folder) Sync() error {
-	f, err := os.Open(string(d))
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
-}
+func (d folder) Sync() error { return durable.SyncFolder(string(d)) }

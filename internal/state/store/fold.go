@@ -54,6 +54,7 @@ type folding struct {
 	shards    map[cluster.ShardID]*history
 	debt      int64
 
+	loader  loader
 	number  uint64
 	out     *segment
 	backlog backlog
@@ -133,8 +134,8 @@ func (f *folding) writeShard(id cluster.ShardID, h *history) error {
 	folded := false
 	if f.committed != (cluster.Point{}) && !nearlyFolded(records) {
 		// Whatever keeps the shard from loading, copying all its sound chunks loses nothing.
-		if shard, err := f.store.Load(id, f.committed); err == nil {
-			if err := f.add(shard.Fold(id)); err != nil {
+		if base, err := f.loader.load(f.store, id, f.committed); err == nil {
+			if err := f.addBorrowed(base); err != nil {
 				return err
 			}
 			folded = true
@@ -144,7 +145,7 @@ func (f *folding) writeShard(id cluster.ShardID, h *history) error {
 		if !f.isSealed(r) || folded && r.point.Epoch <= f.committed.Epoch {
 			continue
 		}
-		if c, err := f.store.read(r); err == nil {
+		if c, err := f.store.read(r, nil); err == nil {
 			if err := f.add(c); err != nil {
 				return err
 			}
@@ -170,6 +171,14 @@ func (f *folding) add(c state.Chunk) error {
 		return nil
 	}
 	return f.flush()
+}
+
+// addBorrowed leaves no reference to the chunk's data in the backlog.
+func (f *folding) addBorrowed(c state.Chunk) error {
+	if len(c.Data) >= largeChunk && f.backlog.size+int64(len(c.Data)) < foldPiece {
+		c.Data = slices.Clone(c.Data)
+	}
+	return f.add(c)
 }
 
 func (f *folding) flush() error {

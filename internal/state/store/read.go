@@ -12,6 +12,16 @@ import (
 // or else with its base. The chunks are the caller's to keep. A chunk that cannot be read is forgotten, and gives
 // ErrDamaged. A fold does not disturb a Read that has begun.
 func (s *Store) Read(id cluster.ShardID, p cluster.Point, have []cluster.Point, yield func(state.Chunk) error) error {
+	return s.walk(id, p, have, func(r *record) error {
+		c, err := s.read(r, nil)
+		if err != nil {
+			return err
+		}
+		return yield(c)
+	})
+}
+
+func (s *Store) walk(id cluster.ShardID, p cluster.Point, have []cluster.Point, visit func(*record) error) error {
 	chain, err := s.pinChain(id, p, have)
 	if err != nil {
 		return fmt.Errorf("read shard %d of state %d at %v: %w", id.Index, id.State, p, err)
@@ -22,11 +32,7 @@ func (s *Store) Read(id cluster.ShardID, p cluster.Point, have []cluster.Point, 
 		}
 	}()
 	for _, r := range chain {
-		c, err := s.read(r)
-		if err != nil {
-			return err
-		}
-		if err := yield(c); err != nil {
+		if err := visit(r); err != nil {
 			return err
 		}
 	}
@@ -49,8 +55,8 @@ func (s *Store) pinChain(id cluster.ShardID, p cluster.Point, have []cluster.Poi
 	return chain, nil
 }
 
-func (s *Store) read(r *record) (state.Chunk, error) {
-	c, err := r.read()
+func (s *Store) read(r *record, spare []byte) (state.Chunk, error) {
+	c, err := r.read(spare)
 	if err != nil {
 		s.forget(r.shard, err, func(other *record) bool { return other == r })
 	}
@@ -66,22 +72,28 @@ func (s *Store) forget(id cluster.ShardID, cause error, damaged func(*record) bo
 	}
 }
 
-// Load returns a shard at p, committed and tidy.
-func (s *Store) Load(id cluster.ShardID, p cluster.Point) (*state.Shard, error) {
-	shard := state.NewShard()
-	err := s.Read(id, p, nil, func(c state.Chunk) error {
-		err := shard.Apply(c)
-		if errors.Is(err, state.ErrBadDelta) {
+// loader folds chains, and keeps its memory from one to the next.
+type loader struct {
+	state.Folder
+	chunk []byte
+}
+
+// load returns the chain that leads to p, which is not zero, as one base. Its data is good until the next load.
+func (l *loader) load(s *Store, id cluster.ShardID, p cluster.Point) (state.Chunk, error) {
+	err := s.walk(id, p, nil, func(r *record) error {
+		c, err := s.read(r, l.chunk)
+		if err != nil {
+			return err
+		}
+		l.chunk = c.Data
+		if err = l.Add(c); errors.Is(err, state.ErrBadDelta) {
 			err = fmt.Errorf("%w: shard %d of state %d at %v: %w", ErrDamaged, id.Index, id.State, c.Point, err)
 			s.forget(id, err, func(r *record) bool { return r.point == c.Point })
 		}
-		// Tidying on the way keeps memory near the shard's size, however long the chain.
-		shard.Commit(c.Point)
-		shard.Tidy()
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return state.Chunk{}, err
 	}
-	return shard, nil
+	return l.Base(id), nil
 }

@@ -213,9 +213,9 @@ func (seg *segment) damagedAt(offset int64) error {
 	return fmt.Errorf("%w: %s is cut short or altered after byte %d", ErrDamaged, seg.name(), offset)
 }
 
-// read returns the chunk in memory of its own. Every failure is ErrDamaged.
-func (r *record) read() (state.Chunk, error) {
-	data := make([]byte, r.size)
+// read returns the chunk in the memory of spare, if that will do. Every failure is ErrDamaged.
+func (r *record) read(spare []byte) (state.Chunk, error) {
+	data := state.Reuse(spare, int(r.size))[:r.size]
 	if n, err := r.segment.file.ReadAt(data, r.offset); n < len(data) {
 		return state.Chunk{}, fmt.Errorf("%w: %w", r.segment.damagedAt(r.offset), err)
 	}

@@ -160,16 +160,6 @@ func (s *Store) Keep(wanted func(cluster.ShardID) bool) {
 	}
 }
 
-// Size is how many bytes the store has on disk, apart from those of a fold under way.
-func (s *Store) Size() (size int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, seg := range s.segments {
-		size += seg.size
-	}
-	return size
-}
-
 // Close stops a fold and waits for a write under way. Reads under way still finish.
 func (s *Store) Close() error {
 	s.closed.Store(true)

@@ -338,3 +338,27 @@ func BenchmarkOpen300MB(b *testing.B) {
 		must(b, opened(b, dir).Close())
 	}
 }
+
+// Load returns a shard at p, by the way that a fold takes.
+func (s *Store) Load(id cluster.ShardID, p cluster.Point) (*state.Shard, error) {
+	shard := state.NewShard()
+	if p == (cluster.Point{}) {
+		return shard, nil
+	}
+	base, err := new(loader).load(s, id, p)
+	if err == nil {
+		err = shard.Apply(base)
+		shard.Commit(p)
+	}
+	return shard, err
+}
+
+// Size is how many bytes the store has on disk, apart from those of a fold under way.
+func (s *Store) Size() (size int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, seg := range s.segments {
+		size += seg.size
+	}
+	return size
+}

@@ -177,7 +177,8 @@ func newerFormat(t *testing.T, p *Place) {
 }
 
 func prune(t *testing.T, p *Place) {
-	must(t, p.Prune(t.Context(), "job", 2))
+	latest := noon.Add(9 * time.Hour)
+	must(t, p.PruneUpTo(t.Context(), "job", latest, 2))
 	hour := func(job string, n time.Duration) *Place { return p.Scheduled(job, noon.Add(n*time.Hour)) }
 	for n := range time.Duration(4) {
 		save(t, hour("job", 2*n), "job")
@@ -190,16 +191,17 @@ func prune(t *testing.T, p *Place) {
 	save(t, hour("job", -2), "other")
 	save(t, hour("job.scheduled.2", 0), "job.scheduled.2")
 	save(t, p.child("job-by-hand"), "job")
+	save(t, hour("job", 24), "job") // by a clock that ran ahead
 
-	if err := p.Prune(t.Context(), "job", 0); err == nil {
+	if err := p.PruneUpTo(t.Context(), "job", latest, 0); err == nil {
 		t.Error("keeping none was accepted")
 	}
-	must(t, p.Prune(t.Context(), "job", 2))
+	must(t, p.PruneUpTo(t.Context(), "job", latest, 2))
 	whole := []string{"count.0.zst", "count.1.zst", manifestName}
 	for child, want := range map[*Place][]string{
 		hour("job", 9): whole[:2], hour("job", 8): whole[2:], hour("job", 6): whole, hour("job", 5): nil,
 		hour("job", 4): whole, hour("job", 2): nil, hour("job", 0): {"notes.txt"}, hour("job", -1): whole[2:],
-		hour("job", -2): whole, hour("job.scheduled.2", 0): whole, p.child("job-by-hand"): whole,
+		hour("job", -2): whole, hour("job.scheduled.2", 0): whole, p.child("job-by-hand"): whole, hour("job", 24): whole,
 	} {
 		got, _ := p.objects.list(t.Context(), child.url.Path)
 		if slices.Sort(got); !slices.Equal(got, want) {

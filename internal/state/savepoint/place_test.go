@@ -27,7 +27,7 @@ func TestAFolderIsReachedOnlyThroughFiles(t *testing.T) {
 	must(t, err)
 	wantError(t, p.WriteShard(t.Context(), "count", 0, nil), fs.ErrPermission)
 	wantError(t, p.Finish(t.Context(), Manifest{}), fs.ErrPermission)
-	wantError(t, p.Prune(t.Context(), "job", 1), fs.ErrPermission)
+	wantError(t, p.PruneUpTo(t.Context(), "job", noon, 1), fs.ErrPermission)
 	_, err = p.ReadShard(t.Context(), "count", 0)
 	wantError(t, err, fs.ErrPermission)
 }

@@ -21,9 +21,15 @@ func (p *Place) Scheduled(job string, at time.Time) *Place {
 	return p.child(scheduledPrefix(job) + at.UTC().Format(timeLayout))
 }
 
-// Prune deletes all but the newest keep of a job's scheduled savepoints within p, and unfinished ones that a
-// finished one has overtaken. One whose manifest is damaged, newer or another job's is neither counted nor touched.
-func (p *Place) Prune(ctx context.Context, job string, keep int) (err error) {
+// Prune is PruneUpTo the present.
+func (p *Place) Prune(ctx context.Context, job string, keep int) error {
+	return p.PruneUpTo(ctx, job, time.Now(), keep)
+}
+
+// PruneUpTo deletes all but the newest keep of a job's scheduled savepoints within p, and unfinished ones that a
+// finished one has overtaken. One whose manifest is damaged, newer or another job's is neither counted nor touched,
+// nor is one dated after the latest: a leader whose clock ran ahead wrote it, and it must not push truly newer ones out.
+func (p *Place) PruneUpTo(ctx context.Context, job string, latest time.Time, keep int) (err error) {
 	defer p.named(&err)
 	if keep < 1 {
 		return fmt.Errorf("a schedule must keep at least 1 savepoint, not %d", keep)
@@ -36,7 +42,7 @@ func (p *Place) Prune(ctx context.Context, job string, keep int) (err error) {
 	finished := 0
 	for _, name := range slices.Backward(names) {
 		stamp, ours := strings.CutPrefix(name, scheduledPrefix(job))
-		if _, err := time.Parse(timeLayout, stamp); !ours || err != nil {
+		if at, err := time.Parse(timeLayout, stamp); !ours || err != nil || at.After(latest) {
 			continue
 		}
 		child, unwanted := p.child(name), false

@@ -52,6 +52,8 @@ func (k *Keys) Form(b *Batch, columns []int) *Column {
 		k.column = &b.Columns[0]
 	case len(columns) == 1 && allPlainText(&b.Columns[columns[0]]):
 		k.column = &b.Columns[columns[0]]
+	case len(columns) == 1 && b.Columns[columns[0]].All(Int):
+		k.encodeInts(b.Columns[columns[0]].Words)
 	default:
 		k.encode(b, columns)
 	}
@@ -96,6 +98,21 @@ func (k *Keys) encode(b *Batch, columns []int) {
 		out.AppendWord(String, Span(start, len(out.Data)-start))
 	}
 	k.column = out
+}
+
+// encodeInts is encode for keys that are each one Int.
+func (k *Keys) encodeInts(words []uint64) {
+	out := &k.encoded
+	out.Reset()
+	kinds, spans := out.Extend(len(words))
+	fill(kinds, String)
+	data := out.Data
+	for row, word := range words {
+		start := len(data)
+		data = binary.AppendVarint(append(data, keyMark, byte(Int)), int64(word))
+		spans[row] = Span(start, len(data)-start)
+	}
+	out.Data, k.column = data, out
 }
 
 // Canonical gives equal numbers one spelling, so that 2 and 2.0 are one key. So are all nulls.
@@ -188,8 +205,6 @@ func AppendKeyFields(columns []Column, key []byte) {
 	}
 	key = key[1:]
 	for i := range columns {
-		var v Value
-		v, key = ReadValue(key)
-		columns[i].Append(v)
+		key = columns[i].AppendStored(key)
 	}
 }

@@ -80,7 +80,7 @@ func TestChangesReachTheLeaderThroughAFollower(t *testing.T) {
 		{Name: "in", Role: job.Source, Type: "generate"},
 		{Name: "out", Role: job.Sink, Type: "discard", Inputs: []string{"in"}},
 	}}).Encode()
-	receipt, err := c.Submit(ctx, client.Submission{Job: spec, DryRun: true, DropState: []string{"x"}, From: "file:///s"})
+	receipt, err := c.Submit(ctx, client.Submission{Job: spec, DryRun: true, DropState: []string{"x"}, From: "file:///s", Key: "k"})
 	if err != nil || receipt.Move != (client.Ticket{ID: 3, After: 40}) || len(receipt.Fates) != 1 {
 		t.Fatal(receipt, err)
 	}
@@ -93,7 +93,7 @@ func TestChangesReachTheLeaderThroughAFollower(t *testing.T) {
 		c.Drain(ctx, "b", math.MaxUint64), c.Undrain(ctx, "b"), c.Forget(ctx, "d"),
 	)
 	want := []string{
-		"[submit j true [x] file:///s]", "[migrate j a b -1 b]", "[migrate j v 0 b]", "[scale j v 4]", "[rebalance j v]",
+		"[submit j true [x] file:///s k]", "[migrate j a b -1 b]", "[migrate j v 0 b]", "[scale j v 4]", "[rebalance j v]",
 		"[release j v]", "[savepoint j file:///s]", "[goal j stopped]", "[delete j]",
 		"[drain {b 18446744073709551615 false}]", "[drain {b 0 true}]", "[remove d]",
 	}

@@ -155,7 +155,7 @@ func (f *fake) Forget(name string) error {
 
 func (f *fake) Submit(_ context.Context, s leader.Submission) (leader.Receipt, error) {
 	fates := []protocol.Fate{{Vertex: "counts", Action: "keep"}, {Vertex: engine.RejectsVertex, Action: "keep"}}
-	return leader.Receipt{Move: 3, Fates: fates}, f.record("submit", s.Job.Name, s.DryRun, s.DropState, s.From)
+	return leader.Receipt{Move: 3, After: 40, Fates: fates}, f.record("submit", s.Job.Name, s.DryRun, s.DropState, s.From, s.Key)
 }
 
 func (f *fake) SetGoal(_ context.Context, name string, goal protocol.Phase) error {

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -103,7 +104,7 @@ func (a *API) forward(call huma.Context, name string, needs access) (answered bo
 	}
 	if request.ContentLength > MaxRequest {
 		_ = huma.WriteErr(a.huma, call, http.StatusRequestEntityTooLarge,
-			"request body is too large limit="+strconv.Itoa(MaxRequest)+" bytes")
+			fmt.Sprintf("the request's body is too large: the limit is %d bytes", MaxRequest))
 		return true
 	}
 	proxy.ServeHTTP(writer, request.WithContext(ctx))

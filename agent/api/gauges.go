@@ -1,12 +1,6 @@
 package api
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"io"
-	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/thalweg-io/thalweg/agent/leader"
@@ -57,46 +51,4 @@ func loadOf(task cluster.TaskSample, index int, layout cluster.Layout, shards []
 		}
 	}
 	return load
-}
-
-func (a *API) nodes(context.Context, *Freshness) (*body[[]client.Node], error) {
-	return &body[[]client.Node]{a.measuredNodes()}, nil
-}
-
-func (a *API) measuredNodes() []client.Node {
-	nodes, samples := a.roster(), a.config.Leader.Samples()
-	for i := range nodes {
-		node, sample := &nodes[i], samples.Nodes[nodes[i].Name]
-		node.FailuresPerDay, node.DiskFree = sample.FailuresPerDay, sample.DiskFree
-		if sample.Cores > 0 && sample.Memory > 0 {
-			node.CPU, node.Memory = sample.CPU/sample.Cores, float64(sample.MemoryUsed)/float64(sample.Memory)
-		}
-		for _, peer := range nodes {
-			if k, known := samples.NodeLinks[cluster.Link{From: node.Name, To: peer.Name}]; known {
-				node.Links = append(node.Links, client.Link{
-					To: peer.Name, RoundTripMS: milliseconds(k.RTT), Bandwidth: k.Bandwidth, FailuresPerDay: k.FailuresPerDay,
-				})
-			}
-		}
-	}
-	return nodes
-}
-
-// ownEstimates puts this agent's failure rates into the leader's list of nodes.
-func (a *API) ownEstimates(response *http.Response) error {
-	defer response.Body.Close()
-	var nodes []client.Node
-	if err := json.NewDecoder(response.Body).Decode(&nodes); err != nil {
-		return err
-	}
-	samples := a.config.Leader.Samples()
-	for i := range nodes {
-		if sample, known := samples.Nodes[nodes[i].Name]; known {
-			nodes[i].FailuresPerDay = sample.FailuresPerDay
-		}
-	}
-	text, err := json.Marshal(nodes)
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(text)), int64(len(text))
-	response.Header.Set("Content-Length", strconv.Itoa(len(text)))
-	return err
 }

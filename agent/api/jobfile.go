@@ -19,7 +19,7 @@ func (a *API) submitFile(ctx context.Context, in *body[client.JobFile]) (*body[c
 		return nil, huma.Error422UnprocessableEntity(err.Error())
 	}
 	submitted, err := a.submit(ctx, &body[client.Submission]{client.Submission{
-		Job: checked.Encode(), DryRun: in.Body.DryRun, DropState: in.Body.DropState,
+		Job: checked.Encode(), DryRun: in.Body.DryRun, DropState: in.Body.DropState, Key: in.Body.Key,
 	}})
 	if err != nil {
 		return nil, err

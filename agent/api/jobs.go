@@ -40,15 +40,14 @@ type eventsInput struct {
 }
 
 func (a *API) declareJobs() {
-	declare(a, overview, "list-jobs", "GET /jobs", "List the jobs", a.jobs)
-	declare(a, overview, "get-job", "GET /jobs/{name}", "Describe a job", a.status)
+	declare(a, localReader, "list-jobs", "GET /jobs", "List the jobs", a.jobs)
+	declare(a, localReader, "get-job", "GET /jobs/{name}", "Describe a job", a.status)
 	declare(a, reader, "explain-job", "GET /jobs/{name}/explain", "Say where a job's time goes, and what would help",
 		func(_ context.Context, in *OfJob) (*body[client.Explanation], error) {
 			sentences, err := a.config.Leader.Explain(in.Name)
 			return &body[client.Explanation]{client.Explanation{Sentences: sentences}}, in.blame(err)
 		})
-	declare(a, overview, "list-events", "GET /events", "List the newest events, oldest first", a.events)
-	declare(a, admin, "list-rejects", "GET /jobs/{name}/rejects", "List the rejects that no vertex consumed", a.rejects)
+	declare(a, localReader, "list-events", "GET /events", "List the newest events, oldest first", a.events)
 	declare(a, admin, "submit-job", "POST /jobs", "Create a job, or begin to update it", a.submit)
 	declare(a, admin, "plan-job", "POST /plans", "Say where a job would run, and change nothing", a.plan)
 	declare(a, admin, "delete-job", "DELETE /jobs/{name}", "Remove a job and its state",
@@ -99,15 +98,6 @@ func (a *API) events(_ context.Context, in *eventsInput) (*body[[]client.Event],
 	return &body[[]client.Event]{events}, nil
 }
 
-func (a *API) rejects(ctx context.Context, in *OfJob) (*body[[]client.Reject], error) {
-	kept, err := a.config.Leader.Rejects(ctx, in.Name)
-	rejects := make([]client.Reject, len(kept))
-	for i, reject := range kept {
-		rejects[i] = client.Reject(reject)
-	}
-	return &body[[]client.Reject]{rejects}, in.blame(err)
-}
-
 func (a *API) plan(ctx context.Context, in *body[client.Planning]) (*body[[]policy.Report], error) {
 	planned, err := job.Decode(in.Body.Job)
 	if err != nil {
@@ -125,13 +115,12 @@ func (a *API) submit(ctx context.Context, in *body[client.Submission]) (*body[cl
 	if err != nil {
 		return nil, huma.Error422UnprocessableEntity(err.Error())
 	}
-	after := a.config.Log.State().Index
 	r, err := a.config.Leader.Submit(ctx, leader.Submission{
-		Job: submitted, DryRun: in.Body.DryRun, DropState: in.Body.DropState, From: in.Body.From,
+		Job: submitted, DryRun: in.Body.DryRun, DropState: in.Body.DropState, From: in.Body.From, Key: in.Body.Key,
 	})
 	receipt := client.Receipt{
 		Name: submitted.Name, Created: r.Created, Unchanged: r.Unchanged,
-		Fates: []client.Fate{}, Move: client.Ticket{ID: r.Move, After: after},
+		Fates: []client.Fate{}, Move: client.Ticket{ID: r.Move, After: r.After},
 	}
 	for _, fate := range r.Fates {
 		if shown(fate.Vertex) {

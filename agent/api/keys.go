@@ -12,7 +12,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/thalweg-io/thalweg/internal/client"
-	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/transport"
 )
 
@@ -58,7 +57,7 @@ func (r *rotation) use(ctx context.Context, in *OfKey) (*body[client.Keys], erro
 	return r.change(ctx, "put in use", in.ID, func(before client.Keys) error {
 		// One that is down catches up when it returns, but one that runs would stop understanding gossip.
 		for _, missed := range before.Missed {
-			if node, _ := r.node(missed.Node); node.Status == string(cluster.Alive) || node.Status == string(cluster.Draining) {
+			if node, _ := r.node(missed.Node); node.Up() {
 				return transport.KeyRefusal(fmt.Sprintf("%s is running but may lack that key (%s); put that right, and try again",
 					missed.Node, missed.Why))
 			}

@@ -1,12 +1,16 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -27,7 +31,7 @@ type drainInput struct {
 }
 
 func (a *API) declareNodes() {
-	listing := overview
+	listing := localReader
 	listing.amend = a.ownEstimates
 	declare(a, listing, "list-nodes", "GET /nodes", "List the agents", a.nodes)
 	declare(a, reader, "get-drain", "GET /nodes/{name}/drain", "Say what a node still holds", a.drainStatus)
@@ -69,6 +73,48 @@ func (a *API) roster() []client.Node {
 		}
 	}
 	return nodes
+}
+
+func (a *API) nodes(context.Context, *Freshness) (*body[[]client.Node], error) {
+	return &body[[]client.Node]{a.measuredNodes()}, nil
+}
+
+func (a *API) measuredNodes() []client.Node {
+	nodes, samples := a.roster(), a.config.Leader.Samples()
+	for i := range nodes {
+		node, sample := &nodes[i], samples.Nodes[nodes[i].Name]
+		node.FailuresPerDay, node.DiskFree = sample.FailuresPerDay, sample.DiskFree
+		if sample.Cores > 0 && sample.Memory > 0 {
+			node.CPU, node.Memory = sample.CPU/sample.Cores, float64(sample.MemoryUsed)/float64(sample.Memory)
+		}
+		for _, peer := range nodes {
+			if k, known := samples.NodeLinks[cluster.Link{From: node.Name, To: peer.Name}]; known {
+				node.Links = append(node.Links, client.Link{
+					To: peer.Name, RoundTripMS: milliseconds(k.RTT), Bandwidth: k.Bandwidth, FailuresPerDay: k.FailuresPerDay,
+				})
+			}
+		}
+	}
+	return nodes
+}
+
+// ownEstimates puts this agent's failure rates into the leader's list of nodes.
+func (a *API) ownEstimates(response *http.Response) error {
+	defer response.Body.Close()
+	var nodes []client.Node
+	if err := json.NewDecoder(response.Body).Decode(&nodes); err != nil {
+		return err
+	}
+	samples := a.config.Leader.Samples()
+	for i := range nodes {
+		if sample, known := samples.Nodes[nodes[i].Name]; known {
+			nodes[i].FailuresPerDay = sample.FailuresPerDay
+		}
+	}
+	text, err := json.Marshal(nodes)
+	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(text)), int64(len(text))
+	response.Header.Set("Content-Length", strconv.Itoa(len(text)))
+	return err
 }
 
 func (a *API) node(name string) (client.Node, error) {
@@ -123,10 +169,9 @@ func (a *API) forget(ctx context.Context, in *OfNode) (*struct{}, error) {
 	case err != nil:
 		return nil, err
 	}
-	// No agent has the boot id 0, so this finds only a drain that a user asked for.
-	if err := a.config.Log.Remove(ctx, in.Name); err != nil || !a.config.Log.State().IsDrained(in.Name, 0) {
+	if err := a.config.Log.Remove(ctx, in.Name); err != nil || !a.drained(in.Name) {
 		return nil, err
 	}
-	// Otherwise a new agent of that name would be born drained.
+	// Otherwise a new agent of that name could be born drained, and the record would stay for ever.
 	return nil, a.config.Leader.Drain(ctx, protocol.Drain{Node: in.Name, Undo: true})
 }

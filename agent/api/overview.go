@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/thalweg-io/thalweg/agent/leader"
@@ -20,16 +19,6 @@ type latencyInput struct {
 	Since time.Time `query:"since" doc:"Only the points from this time on."`
 }
 
-// Bearer is the input of the operations that use the caller's token, which has been checked by then.
-type Bearer struct {
-	Authorization string `header:"Authorization" hidden:"true"`
-}
-
-func (b Bearer) token() string {
-	_, token, _ := strings.Cut(b.Authorization, " ")
-	return token
-}
-
 type session struct {
 	Role    string `json:"role" enum:"read,admin"`
 	Agent   string `json:"agent"`
@@ -37,7 +26,7 @@ type session struct {
 }
 
 func (a *API) declareOverview() {
-	declare(a, overview, "get-overview", "GET /overview", "Describe every node and job, and judge each deadline",
+	declare(a, localReader, "get-overview", "GET /overview", "Describe every node and job, and judge each deadline",
 		func(context.Context, *Freshness) (*body[client.Overview], error) {
 			return &body[client.Overview]{a.overview()}, nil
 		})
@@ -56,17 +45,17 @@ func (a *API) overview() client.Overview {
 	records := a.config.Log.State().Jobs
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		record, gauges := records[name], a.config.Leader.Gauges(name)
-		h := client.Standing{
+		standing := client.Standing{
 			Status: describe(record, a.config.Leader.Progress(name), all.Nodes), Graph: outline(record, gauges),
 			DeadlineMS: milliseconds(record.Run.Program.Goals.Deadline), Trend: []float64{},
 		}
-		addGauges(&h.Status, record.Run, gauges)
-		h.Read, h.LagMS = intake(h.Graph, gauges)
-		h.Verdict, h.Why = judge(h)
+		addGauges(&standing.Status, record.Run, gauges)
+		standing.Read, standing.LagMS = intake(standing.Graph, gauges)
+		standing.Verdict, standing.Why = judge(standing)
 		for _, point := range a.config.Leader.Latencies(name, all.At.Add(-trendSpan)) {
-			h.Trend = append(h.Trend, milliseconds(point.P99))
+			standing.Trend = append(standing.Trend, milliseconds(point.P99))
 		}
-		all.Jobs = append(all.Jobs, h)
+		all.Jobs = append(all.Jobs, standing)
 	}
 	return all
 }

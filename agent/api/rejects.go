@@ -8,7 +8,8 @@ import (
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
-func (a *API) declareSweeps() {
+func (a *API) declareRejects() {
+	declare(a, admin, "list-rejects", "GET /jobs/{name}/rejects", "List the rejects that no vertex consumed", a.rejects)
 	declare(a, admin, "replay-rejects", "POST /jobs/{name}/rejects/replay",
 		"Begin to feed the kept rejects to their vertices again", a.replay)
 	declare(a, admin, "purge-rejects", "DELETE /jobs/{name}/rejects", "Begin to delete the kept rejects",
@@ -19,6 +20,15 @@ func (a *API) declareSweeps() {
 			}
 			return a.sweep(ctx, in, cluster.Purge, sweep)
 		})
+}
+
+func (a *API) rejects(ctx context.Context, in *OfJob) (*body[[]client.Reject], error) {
+	kept, err := a.config.Leader.Rejects(ctx, in.Name)
+	rejects := make([]client.Reject, len(kept))
+	for i, reject := range kept {
+		rejects[i] = client.Reject(reject)
+	}
+	return &body[[]client.Reject]{rejects}, in.blame(err)
 }
 
 func (a *API) replay(ctx context.Context, in *OfJob) (*body[client.Sweep], error) {

@@ -1,10 +1,7 @@
 package api
 
 import (
-	"context"
 	"net/http"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/thalweg-io/thalweg/agent/api/dashboard"
 )
@@ -30,13 +27,4 @@ func (a *API) declareWatching() {
 	for _, pattern := range dashboard.Patterns {
 		a.mux.HandleFunc(pattern, dashboard.Serve)
 	}
-}
-
-// declareOwn adds a GET that the agent which is asked answers, whether or not there is a leader.
-func declareOwn[In, Out any](a *API, needs access, id, path, summary string, do func(context.Context, *In) (*Out, error)) {
-	huma.Register(a.huma, huma.Operation{
-		OperationID: id, Method: http.MethodGet, Path: path, Summary: summary,
-		Security:    []map[string][]string{{"token": {string(needs.role)}}},
-		Middlewares: huma.Middlewares{a.authorize(needs.role)},
-	}, do)
 }

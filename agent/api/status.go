@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/client"
-	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/engine"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 	"github.com/thalweg-io/thalweg/policy"
@@ -60,7 +59,7 @@ func describe(j *protocol.Job, progress protocol.Progress, nodes []client.Node) 
 func copiesOf(j *protocol.Job, nodes []client.Node) client.Copies {
 	live := map[string]bool{}
 	for _, node := range nodes {
-		if node.Status == string(cluster.Alive) || node.Status == string(cluster.Draining) {
+		if node.Up() {
 			live[node.Name] = true
 		}
 	}

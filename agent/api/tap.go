@@ -32,10 +32,10 @@ const (
 
 type tapInput struct {
 	OfJob
-	Vertex        string `query:"vertex" required:"true" doc:"Its output is sampled or, if it is a sink, its input."`
-	Rate          int    `query:"rate" default:"10" minimum:"1" maximum:"1000" doc:"The most tuples a second."`
-	Limit         int    `query:"limit" minimum:"0" doc:"End after this many tuples; 0 is never."`
-	Authorization string `header:"Authorization" hidden:"true"`
+	Bearer
+	Vertex string `query:"vertex" required:"true" doc:"Its output is sampled or, if it is a sink, its input."`
+	Rate   int    `query:"rate" default:"10" minimum:"1" maximum:"1000" doc:"The most tuples a second."`
+	Limit  int    `query:"limit" minimum:"0" doc:"End after this many tuples; 0 is never."`
 }
 
 // declareTap leaves the leader out, so that tuples do not pass through it and an election does not end a tap.
@@ -116,7 +116,6 @@ func (a *API) streamTap(ctx context.Context, w http.ResponseWriter, in *tapInput
 	defer beat.Stop()
 	// Each task keeps to its share, but may send one tuple at once, which many tasks would make too many.
 	budget := rate.NewLimiter(rate.Limit(in.Rate), in.Rate)
-	_, token, _ := strings.Cut(in.Authorization, " ")
 	for sent := 0; control.Flush() == nil && (in.Limit == 0 || sent < in.Limit); {
 		_ = control.SetWriteDeadline(time.Now().Add(time.Minute))
 		select {
@@ -126,7 +125,7 @@ func (a *API) streamTap(ctx context.Context, w http.ResponseWriter, in *tapInput
 			}
 		case <-beat.C:
 			_, _ = w.Write([]byte("\n")) // Flush reports a failure
-			if _, err := a.config.Key.Verify(token); err != nil {
+			if _, err := a.config.Key.Verify(in.token()); err != nil {
 				end(err)
 			}
 		case <-ctx.Done():

@@ -39,7 +39,7 @@ func secretsFlag(flags *pflag.FlagSet, secrets *connector.Secrets) {
 
 func (f *agentFlags) declare(flags *pflag.FlagSet) {
 	flags.String("config", "", "a YAML `FILE` with any of these flags as keys")
-	flags.StringVar(&f.Name, "name", "", "the node's `NAME` (default: the one it had, or the host's)")
+	flags.StringVar(&f.Name, "name", "", "the node's `NAME` (default: the one that it had before, or the host's name)")
 	flags.StringVar(&f.DataDir, "data-dir", "", "the `DIR` for the Raft log and copies of state")
 	flags.StringVar(&f.keyFile, "key-file", "", keyFileHelp)
 	flags.StringVar(&f.Bind, "bind", "0.0.0.0:7421", "the `HOST:PORT` for other agents, TCP and UDP")
@@ -85,6 +85,8 @@ func (f *agentFlags) resolve(flags *pflag.FlagSet, log io.Writer) (err error) {
 		return usage("--cores is from 1 to 4096, not %d", f.Cores)
 	case f.Expect < 0 || f.drainTimeout < 0:
 		return usage("--expect and --drain-timeout cannot be negative")
+	case f.EpochInterval <= 0:
+		return usage("--epoch-interval must be above zero, such as 1s")
 	case level.UnmarshalText([]byte(f.logLevel)) != nil:
 		return usage("--log-level is debug, info, warn or error, not %q", f.logLevel)
 	case f.logFormat != "text" && f.logFormat != "json":

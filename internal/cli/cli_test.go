@@ -56,18 +56,20 @@ func answerWith(t *testing.T, answers map[string]any) {
 func TestWrongUsageExitsWith2(t *testing.T) {
 	answerWith(t, nil)
 	for line, words := range map[string]string{
-		"stats":                        "status",
-		"status":                       "NAME is missing",
-		"jobs x":                       "too many",
-		"jobs --jsn":                   "unknown flag",
-		"migrate j v":                  `"to" not set`,
-		"migrate j v/x --to n":         "not a task's index",
-		"scale j v 0":                  "from 1 up",
-		"token --role root":            "--role",
-		"agent":                        "--data-dir is missing",
-		"agent --memory lots":          "like 512MiB",
-		"agent --data-dir d --label k": "KEY=VALUE",
-		"dev --nodes 2 --domains 3":    "--domains",
+		"stats":                                  "status",
+		"status":                                 "NAME is missing",
+		"jobs x":                                 "too many",
+		"jobs --jsn":                             "unknown flag",
+		"migrate j v":                            "--to is missing",
+		"token":                                  "--role is missing",
+		"agent --data-dir d --epoch-interval 0s": "above zero",
+		"migrate j v/x --to n":                   "not a task's index",
+		"scale j v 0":                            "from 1 up",
+		"token --role root":                      "--role",
+		"agent":                                  "--data-dir is missing",
+		"agent --memory lots":                    "like 512MiB",
+		"agent --data-dir d --label k":           "KEY=VALUE",
+		"dev --nodes 2 --domains 3":              "--domains",
 	} {
 		expect(t, line, "", exitUsage, words)
 	}
@@ -85,11 +87,13 @@ func TestKeygenAndToken(t *testing.T) {
 func TestWaitTellsHowTheJobEnded(t *testing.T) {
 	answerWith(t, map[string]any{
 		"/v1/jobs/clean":   client.Job{State: client.Finished},
+		"/v1/jobs/partial": client.Job{State: client.Finished, Cause: "n4 was not read"},
 		"/v1/jobs/dirty":   client.Job{State: client.Finished, Rejected: 2},
 		"/v1/jobs/broken":  client.Job{State: client.Failed, Goal: client.Failed, Cause: "no \x1b[2J room"},
 		"/v1/jobs/endless": client.Job{State: client.Running, Goal: client.Running},
 	})
 	expect(t, "wait clean --json", "", 0, `"state":"finished"`)
+	expect(t, "wait partial", "", 0, "finished: n4 was not read")
 	expect(t, "wait dirty", "", exitRejects, "2 tuples rejected")
 	expect(t, "wait broken", "", exitFailed, `no \x1b[2J room`)
 	expect(t, "wait endless --timeout 10ms", "", exitFailed, "has not finished")
@@ -118,6 +122,7 @@ func TestTablesAreAlignedAndEscaped(t *testing.T) {
 		{ID: "1", Vertex: "in", Origin: "f:3", Cause: "a\tb", Raw: "é\"\n\x1b]0;\u202e\u009b"},
 	}})
 	expect(t, "rejects j", "", 0, "ID  VERTEX  ORIGIN  CAUSE  RAW\n"+`1   in      f:3     a\tb   é"\n\x1b]0;\u202e\u009b`+"\n")
+	expect(t, "rejects j --json", "", 0, `"raw":"é\"\n\u001b]0;\u202e\u009b"}]`+"\n")
 	if got := escape("a\xffb"); got != `a\xffb` {
 		t.Error(got)
 	}
@@ -209,23 +214,5 @@ func TestValidateAndGraph(t *testing.T) {
 	broken := writeFile(t, "job.yaml", strings.Replace(echoJob, "format", "fromat", 1))
 	for _, command := range []string{"validate", "graph", "run", "submit"} {
 		expect(t, command+" "+broken, "", exitUsage, "job.yaml:3")
-	}
-}
-
-func TestManualNamesEveryCommandAndFlag(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/cli.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, command := range (&cli{}).root().Commands() {
-		wanted := []string{"`" + command.Name()}
-		for _, name := range settable(command.Flags()) {
-			wanted = append(wanted, "--"+name)
-		}
-		for _, words := range wanted {
-			if !strings.Contains(string(manual), words) {
-				t.Errorf("docs/cli.md lacks %s of %s", words, command.Name())
-			}
-		}
 	}
 }

@@ -104,7 +104,6 @@ func (c *cli) demo() *cobra.Command {
 			return nil
 		})
 	})
-	cmd.Example = "  thalweg demo\n  thalweg demo --keep"
 	cmd.Flags().BoolVar(&keep, "keep", false, "keep the cluster and its job running at the end, until Ctrl-C")
 	return c.withJSON(cmd)
 }

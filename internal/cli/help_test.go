@@ -11,7 +11,6 @@ func TestEachCommandHasExamplesThatItAccepts(t *testing.T) {
 			t.Errorf("%s has no example", command.Name())
 		}
 		for line := range strings.Lines(command.Example) {
-			line, _, _ = strings.Cut(line, " #")
 			line, _, _ = strings.Cut(line, " >")
 			found, args, err := new(cli).root().Find(strings.Fields(line)[1:])
 			if err == nil {

@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -51,7 +49,7 @@ func describeStatus(p *page, s client.Status) {
 			count(s.Copies.Shards, "shard"), strings.Join(s.Copies.Nodes, ", "), s.Copies.Short))
 	}
 	if m := s.Move; m != nil {
-		p.row("move", fmt.Sprintf("%s: %d of %d shards copied", m.Reason, m.Copied, m.Moving))
+		p.row("move", m.Summary())
 	}
 	if l := s.Latency; l.Samples > 0 {
 		p.row("latency", fmt.Sprintf("p50 %v, p99 %v", briefMillis(l.P50), briefMillis(l.P99)))
@@ -81,8 +79,6 @@ func describeStatus(p *page, s client.Status) {
 	describeTasks(p, s.Tasks)
 	describeEdges(p, s)
 }
-
-func perSecond(rate float64) string { return humanize.Comma(int64(math.Round(rate))) }
 
 func describeTasks(p *page, tasks []client.Task) {
 	p.line("")
@@ -134,12 +130,17 @@ func (c *cli) events() *cobra.Command {
 		})
 }
 
-// costOf words what a move or a savepoint took.
-func costOf(e client.Event) string {
-	took := (time.Duration(e.DurationMS) * time.Millisecond).String()
-	text := fmt.Sprintf("%s in %s", humanize.IBytes(uint64(e.Bytes)), took)
-	if e.Kind == "moved" {
-		text += fmt.Sprintf(", with a pause of %.1fms", e.PauseMS)
-	}
-	return text
+func (c *cli) explain() *cobra.Command {
+	return c.remote("explain NAME", "Say where a job's time goes, what limits it and what would help",
+		func(ctx context.Context, cluster *client.Client, args []string) error {
+			explanation, err := cluster.Explain(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return c.print(explanation, func(p *page) {
+				for _, sentence := range explanation.Sentences {
+					p.line("%s", sentence)
+				}
+			})
+		})
 }

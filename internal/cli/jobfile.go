@@ -14,6 +14,7 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/engine"
 	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/reference"
 )
 
 // checked is a job file that compiles.
@@ -23,14 +24,14 @@ type checked struct {
 	warnings job.Problems
 }
 
-// invalidFile is the problems of a job file, which it words as a compiler would.
+// invalidFile is the problems of a job, its tests, a cluster file or a scenario, which it words as a compiler would.
 type invalidFile struct {
 	path     string
 	problems job.Problems
 }
 
 func (f invalidFile) Error() string {
-	lines := []string{"the job is invalid"}
+	lines := []string{f.path + " is invalid"}
 	for _, problem := range f.problems {
 		lines = append(lines, locate(f.path, problem))
 	}
@@ -44,16 +45,29 @@ func locate(path string, p job.Problem) string {
 	return path + ": " + p.String()
 }
 
+// inFile makes an error from reading a file one of usage, and gives its problems the file's path.
+func inFile(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if problems, ok := errors.AsType[job.Problems](err); ok {
+		err = invalidFile{path, problems}
+	}
+	return exit{exitUsage, err}
+}
+
+func readLimited(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, job.MaxBytes+1)) // one more, for the parser to refuse
+}
+
 // load reads a job file, fills in its variables, and checks it for a setting.
 func load(path string, setting connector.Setting) (result checked, err error) {
-	defer func() {
-		if problems, ok := errors.AsType[job.Problems](err); ok {
-			err = invalidFile{path, problems}
-		}
-		if err != nil {
-			err = exit{exitUsage, err}
-		}
-	}()
+	defer func() { err = inFile(path, err) }()
 	text, err := readLimited(path)
 	if err != nil {
 		return result, err
@@ -114,4 +128,14 @@ func (c *cli) graph() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&format, "format", "text", "the `FORMAT`: "+strings.Join(compile.RenderFormats, ", "))
 	return cmd
+}
+
+func (c *cli) schema() *cobra.Command {
+	return c.command("schema", "Print the JSON Schema of a job file", func(*cobra.Command, []string) error {
+		schema, err := reference.Schema()
+		if err == nil {
+			_, err = c.stdout.Write(schema)
+		}
+		return err
+	})
 }

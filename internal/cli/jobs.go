@@ -113,12 +113,17 @@ func (c *cli) wait() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := c.result(s, "%s %s", s.Name, s.State); err != nil {
+			outcome := s.State
+			if s.State == client.Finished {
+				outcome = s.Summary() // which names any input that was not read
+			}
+			if err := c.result(s, "%s %s", s.Name, outcome); err != nil {
 				return err
 			}
 			switch {
 			case s.State != client.Finished:
-				return fmt.Errorf("%s did not finish; it is %s\n`thalweg resume %[1]s` has it go on", s.Name, s.Summary())
+				return fmt.Errorf("%s did not finish; it is %s\nTo go on from its last commit: `thalweg resume %[1]s`",
+					s.Name, s.Summary())
 			case s.Rejected > 0:
 				return exit{exitRejects, fmt.Errorf("%s rejected; see `thalweg rejects %s`", count(s.Rejected, "tuple"), s.Name)}
 			}

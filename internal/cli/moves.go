@@ -35,6 +35,9 @@ func (c *cli) migrate() *cobra.Command {
 	var m client.Migration
 	cmd := c.move("migrate NAME VERTEX[/INDEX]", "Move a running vertex, or one of its tasks, to a node", "is there already",
 		func(ctx context.Context, cluster *client.Client, args []string) (client.Ticket, error) {
+			if m.To == "" {
+				return client.Ticket{}, usage("--to is missing; name one of the nodes that `thalweg nodes` lists")
+			}
 			vertex, index, oneTask := strings.Cut(args[1], "/")
 			if oneTask {
 				task, err := strconv.Atoi(index)
@@ -46,7 +49,6 @@ func (c *cli) migrate() *cobra.Command {
 			return cluster.Migrate(ctx, args[0], vertex, m)
 		})
 	cmd.Flags().StringVar(&m.To, "to", "", "the `NODE` to move to")
-	_ = cmd.MarkFlagRequired("to") // fails only if there is no such flag
 	return cmd
 }
 

@@ -32,8 +32,6 @@ func (c *cli) nodes() *cobra.Command {
 	})
 }
 
-func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
-
 func (c *cli) drain() *cobra.Command {
 	return c.remote("drain NODE", "Move all tasks and copies off a node, and keep it empty",
 		func(ctx context.Context, cluster *client.Client, args []string) error {

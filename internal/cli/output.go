@@ -10,6 +10,7 @@ import (
 	"sync"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/mattn/go-isatty"
@@ -86,12 +87,16 @@ func (c *console) say(format string, args ...any) {
 // print writes a command's result: value under --json, and otherwise whatever describe puts on the page.
 func (c *cli) print(value any, describe func(*page)) error {
 	c.stderr.progress("")
-	if c.json {
-		encoder := json.NewEncoder(c.stdout)
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
-	}
 	var text strings.Builder
+	if c.json {
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(c.stdout, escapeInJSON(strings.TrimSuffix(text.String(), "\n")))
+		return err
+	}
 	p := &page{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}
 	describe(p)
 	if err := p.columns.Flush(); err != nil {
@@ -123,9 +128,17 @@ func (p *page) row(cells ...any) {
 	fmt.Fprintln(p.columns, strings.Join(texts, "\t"))
 }
 
-func count[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+// escapeInJSON is escape for compact JSON, which stays JSON. An encoder lets C1 controls and the like through.
+func escapeInJSON(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return out.String()
 }

@@ -8,9 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/thalweg-io/thalweg/internal/client"
@@ -94,22 +92,11 @@ func planFromFile(path string, file checked, policies []string) (reports []polic
 
 // badInput words the problems of a cluster file or a scenario as those of a job file are.
 func badInput(err error) error {
-	file, ok := errors.AsType[simulate.FileError](err)
-	if !ok {
-		return exit{exitUsage, err}
+	if file, ok := errors.AsType[simulate.FileError](err); ok {
+		err = invalidFile{file.Path, file.Problems}
 	}
-	var lines []string
-	for _, problem := range file.Problems {
-		lines = append(lines, locate(file.Path, problem))
-	}
-	return usage("%s", strings.Join(lines, "\n"))
+	return exit{exitUsage, err}
 }
-
-func briefMillis(ms float64) time.Duration {
-	return policy.Brief(time.Duration(ms * float64(time.Millisecond)))
-}
-
-func byteRate(bytes float64) string { return humanize.Bytes(uint64(min(bytes, 1e18))) + "/s" }
 
 func deadlineOf(r policy.Report) string {
 	switch {

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -62,19 +59,4 @@ func (c *cli) printTapped(t client.Tapped) (err error) {
 	}
 	_, err = fmt.Fprintln(c.stdout, escapeInJSON(string(line)))
 	return err
-}
-
-// escapeInJSON is escape for compact JSON, which stays JSON. An encoder lets C1 controls and the like through.
-func escapeInJSON(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	return out.String()
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -14,14 +12,13 @@ import (
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/jobtest"
-	"github.com/thalweg-io/thalweg/internal/reference"
 )
 
 // mostRowsShown bounds each half of a difference, except under --json.
 const mostRowsShown = 20
 
 func (c *cli) test() *cobra.Command {
-	var secrets string
+	var secrets connector.Secrets
 	cmd := c.command("test JOB [TESTS]", "Run a job on the rows of its test file", func(cmd *cobra.Command, args []string) error {
 		jobPath, testsPath := args[0], jobtest.Beside(args[0])
 		if len(args) > 1 {
@@ -31,27 +28,10 @@ func (c *cli) test() *cobra.Command {
 		if err != nil {
 			return exit{exitUsage, err}
 		}
-		return c.runTests(cmd.Context(), suite, file, jobPath, connector.Secrets(secrets))
+		return c.runTests(cmd.Context(), suite, file, jobPath, secrets)
 	})
-	cmd.Flags().StringVar(&secrets, "secrets-dir", "", "read the secrets of operators from this `DIR`; sources and sinks need none")
+	secretsFlag(cmd.Flags(), &secrets)
 	return c.withJSON(cmd)
-}
-
-func readLimited(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, job.MaxBytes+1)) // one more, for the parser to refuse
-}
-
-// inFile gives the problems of a file its path.
-func inFile(path string, err error) error {
-	if problems, ok := errors.AsType[job.Problems](err); ok {
-		return exit{exitUsage, invalidFile{path, problems}}
-	}
-	return err
 }
 
 func loadTests(jobPath, testsPath string) (*jobtest.Suite, *job.File, error) {
@@ -84,11 +64,14 @@ func loadTests(jobPath, testsPath string) (*jobtest.Suite, *job.File, error) {
 
 func (c *cli) runTests(ctx context.Context, suite *jobtest.Suite, file *job.File, jobPath string, secrets connector.Secrets) error {
 	var results []jobtest.Result
-	var failed int64
+	failed := 0
 	for i := range suite.Tests {
 		result, err := suite.Run(ctx, file, &suite.Tests[i], secrets)
+		if _, invalid := errors.AsType[job.Problems](err); invalid {
+			err = inFile(jobPath, err)
+		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", suite.Tests[i].Name, inFile(jobPath, err))
+			return fmt.Errorf("%s: %w", suite.Tests[i].Name, err)
 		}
 		if results = append(results, result); !result.Passed {
 			failed++
@@ -100,7 +83,7 @@ func (c *cli) runTests(ctx context.Context, suite *jobtest.Suite, file *job.File
 		}
 	})
 	if failed > 0 {
-		return errors.Join(err, fmt.Errorf("%d of %s failed", failed, count(int64(len(results)), "test")))
+		return errors.Join(err, fmt.Errorf("%d of %s failed", failed, count(len(results), "test")))
 	}
 	return err
 }
@@ -118,7 +101,7 @@ func describeTest(p *page, result jobtest.Result) {
 		case d.Misplaced > 0:
 			p.line("  %s: the right rows, in another order from row %d", d.Sink, d.Misplaced)
 		default:
-			p.line("  %s: expected %s, got %d", d.Sink, count(int64(d.Expected), "row"), d.Got)
+			p.line("  %s: expected %s, got %d", d.Sink, count(d.Expected, "row"), d.Got)
 		}
 		describeRows(p, "missing   ", d.Missing)
 		describeRows(p, "unexpected", d.Unexpected)
@@ -132,14 +115,4 @@ func describeRows(p *page, label string, rows []string) {
 	if len(rows) > mostRowsShown {
 		p.line("    %s  and %d more; --json shows all", label, len(rows)-mostRowsShown)
 	}
-}
-
-func (c *cli) schema() *cobra.Command {
-	return c.command("schema", "Print the JSON Schema of a job file", func(*cobra.Command, []string) error {
-		schema, err := reference.Schema()
-		if err == nil {
-			_, err = c.stdout.Write(schema)
-		}
-		return err
-	})
 }

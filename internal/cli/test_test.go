@@ -33,6 +33,7 @@ func TestTestShowsEachDifference(t *testing.T) {
 		{strings.Replace(start, "{n: 1}", "{n: x}", 1) + "expect: {out: [{n: 2}, {n: 3}]}", 1, "unexpected  big at in:1"},
 		{start + "expect: {ot: []}", 2, `big.test.yaml:5: tests.0.expect.ot: the job has no sink "ot"`},
 		{start + "ordered: true", 2, "checks nothing"},
+		{start + "expct: {}", 2, "big.test.yaml is invalid"},
 		{start[strings.Index(start, "tests"):] + "expect: {out: []}", 2, "UNSET_LEAST is not set"},
 	} {
 		if err := os.WriteFile(strings.TrimSuffix(path, "yaml")+"test.yaml", []byte(c.tests), 0o600); err != nil {

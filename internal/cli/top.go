@@ -28,7 +28,7 @@ const (
 )
 
 func (c *cli) top() *cobra.Command {
-	cmd := c.remote("top", "Watch every job's deadline, the nodes and the busiest tasks",
+	return c.remote("top", "Watch every job's deadline, the nodes and the busiest tasks",
 		func(ctx context.Context, cluster *client.Client, _ []string) error {
 			all, err := cluster.Overview(ctx)
 			if err != nil {
@@ -39,8 +39,6 @@ func (c *cli) top() *cobra.Command {
 			}
 			return c.watch(ctx, cluster, all)
 		})
-	cmd.Example = "  thalweg top              # live; q quits\n  thalweg top > top.txt    # one frame"
-	return cmd
 }
 
 // watch redraws the terminal until the user quits. While no agent answers, it keeps the last frame and says so.
@@ -152,11 +150,4 @@ func describeOverview(p *page, all client.Overview) {
 		p.row(fmt.Sprintf("%s/%d", t.Vertex, t.Index), t.job, t.Node, perSecond(t.Load.In), perSecond(t.Load.Out),
 			percent(t.Load.Busy), percent(t.Load.Blocked))
 	}
-}
-
-func millisOrDash(ms float64) string {
-	if ms == 0 {
-		return "-"
-	}
-	return briefMillis(ms).String()
 }

@@ -48,14 +48,6 @@ func (c *Client) currentStatus(ctx context.Context, name string) (Status, error)
 	return get[Status](ctx, c, jobPath(name)+"?current=true")
 }
 
-// Summary is a job's state with its cause.
-func (j Job) Summary() string {
-	if j.Cause == "" {
-		return j.State
-	}
-	return j.State + ": " + j.Cause
-}
-
 func (c *Client) awaitStatus(ctx context.Context, name string, note Note, done func(Job) bool) (s Status, err error) {
 	err = c.poll(ctx, note, func(c *Client) (bool, error) {
 		if s, err = c.currentStatus(ctx, name); err != nil {
@@ -90,7 +82,11 @@ func (c *Client) AwaitMove(ctx context.Context, name string, t Ticket, note Note
 		if s.Move == nil || s.Move.ID != t.ID {
 			return false
 		}
-		note(fmt.Sprintf("%s: %d of %d shards copied", s.Move.Reason, s.Move.Copied, s.Move.Moving))
+		text := s.Move.Summary()
+		if s.Cause != "" {
+			text += "; the job waits: " + s.Cause
+		}
+		note(text)
 		return true
 	})
 }
@@ -148,7 +144,7 @@ func (c *Client) AwaitDrain(ctx context.Context, node string, note Note) (d Drai
 func (c *Client) AwaitNodes(ctx context.Context, n int, note Note) error {
 	return c.poll(ctx, note, func(c *Client) (bool, error) {
 		nodes, err := get[[]Node](ctx, c, "/nodes?current=true")
-		up := slices.DeleteFunc(nodes, func(node Node) bool { return node.Status == "failed" || node.Status == "left" })
+		up := slices.DeleteFunc(nodes, func(node Node) bool { return !node.Up() })
 		note(fmt.Sprintf("%d of %d nodes are up", len(up), n))
 		return len(up) >= n, err
 	})

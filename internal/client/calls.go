@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -53,6 +55,7 @@ func (c *Client) Rejects(ctx context.Context, name string) ([]Reject, error) {
 
 // Submit creates a job, or begins to update it.
 func (c *Client) Submit(ctx context.Context, s Submission) (Receipt, error) {
+	s.Key = cmp.Or(s.Key, rand.Text()) // the call is repeated if its answer is lost
 	return post[Receipt](ctx, c, "/jobs", s)
 }
 
@@ -117,4 +120,9 @@ func (c *Client) Undrain(ctx context.Context, node string) error {
 // Forget removes a node that is gone.
 func (c *Client) Forget(ctx context.Context, node string) error {
 	return c.call(ctx, http.MethodDelete, nodePath(node), nil, nil)
+}
+
+// Explain asks why a job does as it does.
+func (c *Client) Explain(ctx context.Context, name string) (Explanation, error) {
+	return get[Explanation](ctx, c, jobPath(name)+"/explain")
 }

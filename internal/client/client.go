@@ -85,6 +85,20 @@ func newAgent(addr, token string) (agent, error) {
 	return agent{strings.TrimSuffix(addr, "/"), link}, nil
 }
 
+func (a agent) send(ctx context.Context, token, method, path string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, a.url+"/v1"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Header.Set("Content-Type", "application/json")
+	return a.transport.RoundTrip(request)
+}
+
+func (a agent) unreachable(cause error) error {
+	return fmt.Errorf("%w at %s: %w", ErrUnreachable, a.url, cause)
+}
+
 // Error is an agent's refusal.
 type Error struct {
 	Status  int
@@ -144,14 +158,8 @@ func (c *Client) try(ctx context.Context, method, path string, body []byte, out 
 	a := c.agents[c.next]
 	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(bounded, method, a.url+"/v1"+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
-	request.Header.Set("Content-Type", "application/json")
 	var answer []byte
-	response, err := a.transport.RoundTrip(request)
+	response, err := a.send(bounded, c.token, method, path, body)
 	if err == nil {
 		defer response.Body.Close()
 		answer, err = io.ReadAll(response.Body)
@@ -160,7 +168,7 @@ func (c *Client) try(ctx context.Context, method, path string, body []byte, out 
 	case err != nil && ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
-		return fmt.Errorf("%w at %s: %w", ErrUnreachable, a.url, err)
+		return a.unreachable(err)
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return refusal(response, answer)
 	}

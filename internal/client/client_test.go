@@ -99,3 +99,27 @@ func TestAwaitEndWaitsThroughPausesAndResumes(t *testing.T) {
 		t.Fatal(s, err)
 	}
 }
+
+func TestARepeatedSubmissionKeepsItsKey(t *testing.T) {
+	keys := make(chan string, 3)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var s Submission
+		if err := json.NewDecoder(r.Body).Decode(&s); err != nil {
+			t.Error(err)
+		}
+		if keys <- s.Key; len(keys) == 1 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_, _ = w.Write([]byte("{}"))
+	}))
+	defer server.Close()
+	c, _ := New(server.URL, "token")
+	for range 2 {
+		if _, err := c.Submit(t.Context(), Submission{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if first, repeat, next := <-keys, <-keys, <-keys; first == "" || repeat != first || next == first {
+		t.Error(first, repeat, next)
+	}
+}

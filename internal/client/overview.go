@@ -62,6 +62,7 @@ type JobFile struct {
 	Variables map[string]string `json:"variables,omitempty" doc:"For ${NAME}. The agent's environment is never used."`
 	DryRun    bool              `json:"dry_run,omitempty"`
 	DropState []string          `json:"drop_state,omitempty" doc:"Vertices whose state may be discarded."`
+	Key       string            `json:"key,omitempty" maxLength:"64" doc:"As in a submission."`
 }
 
 // FileReceipt answers a JobFile.

@@ -28,7 +28,7 @@ const tapLine = 1 << 20
 // Tap passes a sample of a vertex's tuples to take, at most rate a second, until take or the stream fails.
 // If the agent goes away, it turns to the next.
 func (c *Client) Tap(ctx context.Context, name, vertex string, rate int, take func(Tapped) error) error {
-	path := fmt.Sprintf("/v1%s/tap?vertex=%s&rate=%d", jobPath(name), url.QueryEscape(vertex), rate)
+	path := fmt.Sprintf("%s/tap?vertex=%s&rate=%d", jobPath(name), url.QueryEscape(vertex), rate)
 	deadline := time.Now().Add(c.Patience.Unreachable)
 	for pace := (pacer{}); ; c.next = (c.next + 1) % len(c.agents) {
 		answered, err := c.tapOnce(ctx, path, take)
@@ -51,14 +51,9 @@ func (c *Client) tapOnce(ctx context.Context, path string, take func(Tapped) err
 	defer cancel()
 	silence := time.AfterFunc(requestTimeout, cancel)
 	defer silence.Stop()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.url+path, nil)
+	response, err := a.send(ctx, c.token, http.MethodGet, path, nil)
 	if err != nil {
-		return false, err
-	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
-	response, err := a.transport.RoundTrip(request)
-	if err != nil {
-		return false, fmt.Errorf("%w at %s: %w", ErrUnreachable, a.url, err)
+		return false, a.unreachable(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -80,7 +75,7 @@ func (c *Client) tapOnce(ctx context.Context, path string, take func(Tapped) err
 			return true, err
 		}
 	}
-	return true, fmt.Errorf("%w at %s: the tap broke off", ErrUnreachable, a.url)
+	return true, a.unreachable(errors.New("the tap broke off"))
 }
 
 // TapEnd says why an agent ended a tap.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -26,6 +27,9 @@ type Node struct {
 	DiskFree       int64   `json:"disk_free_bytes" doc:"In the data folder."`
 	Links          []Link  `json:"links,omitempty"`
 }
+
+// Up reports whether the agent runs and answers.
+func (n Node) Up() bool { return n.Status == "alive" || n.Status == "draining" }
 
 // Link is the way from a node to a peer.
 type Link struct {
@@ -58,15 +62,22 @@ type Job struct {
 	Started  time.Time `json:"started"`
 }
 
+// Summary is a job's state with its cause.
+func (j Job) Summary() string {
+	if j.Cause == "" {
+		return j.State
+	}
+	return j.State + ": " + j.Cause
+}
+
 // Status is a job in full.
 type Status struct {
 	Job
-	Tasks    []Task   `json:"tasks" doc:"For a job that is not running, where they last ran."`
-	Vertices []Vertex `json:"vertices"`
-	Copies   Copies   `json:"copies"`
-	Move     *Move    `json:"move,omitempty"`
-	// Savepoint is the id of the one being written, if any.
-	Savepoint uint64 `json:"savepoint,omitempty" doc:"The id of the savepoint being written."`
+	Tasks     []Task   `json:"tasks" doc:"For a job that is not running, where they last ran."`
+	Vertices  []Vertex `json:"vertices"`
+	Copies    Copies   `json:"copies"`
+	Move      *Move    `json:"move,omitempty"`
+	Savepoint uint64   `json:"savepoint,omitempty" doc:"The id of the savepoint being written."`
 
 	Latency      Latency  `json:"latency_ms"`
 	CriticalPath []string `json:"critical_path" doc:"The vertices of the slowest path, by the cost model."`
@@ -115,7 +126,7 @@ type Task struct {
 // Vertex counts one vertex's tuples.
 type Vertex struct {
 	Name     string   `json:"name"`
-	In       int64    `json:"in"`
+	In       int64    `json:"in" doc:"Since the last start or recovery. Rows that a combiner merged count as one."`
 	Out      int64    `json:"out"`
 	Misses   int64    `json:"misses,omitempty" doc:"The tuples of a join's first input that had no partner."`
 	Lacking  []string `json:"lacking,omitempty" doc:"Fields that it reads and that no tuple has had, most likely misspelt."`
@@ -139,6 +150,11 @@ type Move struct {
 	Moving int    `json:"moving"`
 }
 
+// Summary says what is moving, and how far it has come.
+func (m Move) Summary() string {
+	return fmt.Sprintf("%s: %d of %d shards copied", m.Reason, m.Copied, m.Moving)
+}
+
 // Event is a line of the cluster's log.
 type Event struct {
 	Index      uint64    `json:"index"`
@@ -146,7 +162,7 @@ type Event struct {
 	Job        string    `json:"job,omitempty"`
 	Kind       string    `json:"kind"`
 	Text       string    `json:"text"`
-	Subject    uint64    `json:"subject,omitempty" doc:"The id of a move or a savepoint."`
+	Subject    uint64    `json:"subject,omitempty" doc:"The id of a move, a savepoint, a replay or a purge."`
 	Bytes      int64     `json:"bytes"`
 	DurationMS float64   `json:"duration_ms"`
 	PauseMS    float64   `json:"pause_ms"`
@@ -168,6 +184,7 @@ type Submission struct {
 	DryRun    bool            `json:"dry_run,omitempty"`
 	DropState []string        `json:"drop_state,omitempty" doc:"Vertices whose state may be discarded."`
 	From      string          `json:"from,omitempty" doc:"The URL of a savepoint to start from."`
+	Key       string          `json:"key,omitempty" maxLength:"64" doc:"A repeat of the job's last submission, by this key, gets the same receipt and changes nothing."`
 }
 
 // Planning asks where a job would run.
@@ -219,4 +236,9 @@ type Drain struct {
 	Drained   bool     `json:"drained" doc:"Whether the node is to be left empty."`
 	Remaining []string `json:"remaining" doc:"What is still there, and will go."`
 	Stuck     []string `json:"stuck" doc:"What cannot go, and why."`
+}
+
+// Explanation says how a job does, and why.
+type Explanation struct {
+	Sentences []string `json:"sentences" doc:"Where the time goes, what limits the job, what would help, and what was moved."`
 }

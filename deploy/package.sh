@@ -17,7 +17,7 @@ for target in "$@"; do
   # Go stamps the binary with the tag or the commit, if it is built in a clone.
   VERSION=$(go version -m "$BINARY" | awk '$1 == "mod" { print ($3 ~ /^v/ ? substr($3, 2) : "0.0.0") }')
   export VERSION
-  tar -czf "$dist/thalweg_${VERSION}_${target%/*}_$ARCH.tar.gz" LICENSE README.md docs examples -C "$stage" thalweg
+  tar -czf "$dist/thalweg_${VERSION}_${target%/*}_$ARCH.tar.gz" LICENSE README.md CHANGELOG.md docs examples -C "$stage" thalweg
   if [ "${target%/*}" = linux ]; then
     for packager in deb rpm; do
       go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0 package -f deploy/linux/nfpm.yaml -p "$packager" -t "$dist"

@@ -45,6 +45,9 @@ var outside decoding
 
 var commonNames = keyNames(reflect.TypeFor[commonKeys]())
 
+// IsCommonKey reports whether every vertex has a key of this name, which its type therefore never sees.
+func IsCommonKey(name string) bool { return slices.Contains(commonNames, name) }
+
 // Parse reads a job file, taking variables from lookup. Its error is of type Problems.
 func Parse(text []byte, lookup func(string) (string, bool)) (*File, error) {
 	f, keys, problems := parse(text, lookup, Problem{Line: 1, Cause: "the file holds no job", Fix: "write the keys name, sources and sinks"})

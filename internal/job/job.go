@@ -2,8 +2,6 @@
 // It knows the keys that every vertex has; each type of vertex decodes the rest itself.
 package job
 
-import "fmt"
-
 // Role says whether a vertex is a source, an operator or a sink.
 type Role string
 
@@ -72,23 +70,3 @@ type Entry[V any] struct {
 
 // Duration is a span of time, written like 100ms, 1h30m or 7d, and held in nanoseconds like time.Duration.
 type Duration int64
-
-// KeyError blames one key of a vertex, so that the message can give its line.
-type KeyError struct {
-	// Key is a dotted path below the vertex, such as window.size; empty blames the vertex.
-	Key   string
-	Cause string
-	// Fix says what to write instead; it may be empty.
-	Fix string
-}
-
-func (e *KeyError) Error() string {
-	text := e.Cause
-	if e.Key != "" {
-		text = fmt.Sprintf("%s: %s", e.Key, text)
-	}
-	if e.Fix != "" {
-		text += "; " + e.Fix
-	}
-	return text
-}

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -31,23 +30,4 @@ func Suggest(name string, candidates []string) string {
 		return "remove it"
 	}
 	return "use one of: " + strings.Join(candidates, ", ")
-}
-
-// Blame returns err as a *KeyError below key. A nil error stays nil.
-func Blame(key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	var inner *KeyError
-	if !errors.As(err, &inner) {
-		return &KeyError{Key: key, Cause: err.Error()}
-	}
-	return &KeyError{Key: joinKeys(key, inner.Key), Cause: inner.Cause, Fix: inner.Fix}
-}
-
-func joinKeys(outer, inner string) string {
-	if outer == "" || inner == "" {
-		return outer + inner
-	}
-	return outer + "." + inner
 }

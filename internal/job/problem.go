@@ -9,6 +9,45 @@ import (
 	"unicode"
 )
 
+// KeyError blames one key of a vertex, so that the message can give its line.
+type KeyError struct {
+	// Key is a dotted path below the vertex, such as window.size; empty blames the vertex.
+	Key   string
+	Cause string
+	// Fix says what to write instead; it may be empty.
+	Fix string
+}
+
+func (e *KeyError) Error() string {
+	text := e.Cause
+	if e.Key != "" {
+		text = fmt.Sprintf("%s: %s", e.Key, text)
+	}
+	if e.Fix != "" {
+		text += "; " + e.Fix
+	}
+	return text
+}
+
+// Blame returns err as a *KeyError below key. A nil error stays nil.
+func Blame(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	var inner *KeyError
+	if !errors.As(err, &inner) {
+		return &KeyError{Key: key, Cause: err.Error()}
+	}
+	return &KeyError{Key: joinKeys(key, inner.Key), Cause: inner.Cause, Fix: inner.Fix}
+}
+
+func joinKeys(outer, inner string) string {
+	if outer == "" || inner == "" {
+		return outer + inner
+	}
+	return outer + "." + inner
+}
+
 // Problem is one thing that is wrong with a job, or worth a warning.
 type Problem struct {
 	// Line counts from 1; 0 is unknown.

@@ -92,6 +92,7 @@ func TestProblemsHaveLines(t *testing.T) {
 		`line 5: operators.last.type: there is no operator of type "filtr"; did you mean "filter"?`: {"last: {type: filtr}"},
 		`did you mean "inputs"?`:           {"last: {type: work, input: in}"},
 		`no vertex "inn"; did you mean`:    {"last: {type: work, inputs: inn}"},
+		"constant text and not a field":    {`last: {type: aggregate, inputs: in, values: {s: 'max("line")'}}`},
 		"is a sink":                        {"last: {type: work, inputs: [in, out]}"},
 		"named twice":                      {"last: {type: work, inputs: [in, in]}"},
 		"cycle: a -> last -> a":            {"a: {type: work, inputs: [in, last]}", "last: {type: work, inputs: a}"},

@@ -69,6 +69,9 @@ func (c *compilation) demand(v *vertex) cluster.Demand {
 		}
 	default:
 		signature, d.IsSink, d.Commits = sink.Signature, true, sink.ExactlyOnce
+		if sink.Caveat != "" {
+			c.warnings.Note(v.Path(), sink.Caveat, "")
+		}
 		if sink.Single {
 			d.Shards = 1
 		}

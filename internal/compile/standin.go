@@ -23,11 +23,3 @@ func (c *compilation) configure(v *vertex) (err error) {
 	v.Vertex = &job.Vertex{Name: v.Name, Role: v.Role, Type: "stand-in", Inputs: v.Inputs}
 	return err
 }
-
-// Shape describes the keys of a type. Those of a type that is not built in are unknown.
-func Shape(role job.Role, name string) (shape job.Shape, builtIn bool) {
-	if config := types[role][name]; config != nil {
-		return job.ConfigShape(role, config), true
-	}
-	return shape, false
-}

@@ -67,6 +67,14 @@ func Types(role job.Role) []string {
 	return slices.Sorted(slices.Values(slices.AppendSeq(customTypes(role), maps.Keys(types[role]))))
 }
 
+// Shape describes the keys of a type. Those of a type that is not built in are unknown.
+func Shape(role job.Role, name string) (shape job.Shape, builtIn bool) {
+	if config := types[role][name]; config != nil {
+		return job.ConfigShape(role, config), true
+	}
+	return shape, false
+}
+
 func (v *vertex) configure() (err error) {
 	if custom := customs[typeAbility(v.Role, v.Type)]; custom != nil {
 		v.config, err = custom(v.Vertex)

@@ -57,6 +57,8 @@ type Edge struct {
 type Sought struct {
 	Field  string
 	Column int
+	// Present reports whether any row of the column has the field, which may be a member of it.
+	Present func(*tuple.Column) bool
 }
 
 // RejectColumns is the Columns of an edge that carries rejects whole.

@@ -11,7 +11,7 @@ import (
 // as when a name is misspelt. It looks at a column only until it has found the field.
 type search struct {
 	reader string
-	fields []string
+	sought []Sought
 	found  []atomic.Bool
 	begun  atomic.Bool
 }
@@ -20,16 +20,16 @@ func (t *task) addSearch(reader *Vertex, edge *Edge) {
 	if len(edge.Sought) == 0 {
 		return
 	}
-	s, columns := &search{reader: reader.Name, found: make([]atomic.Bool, len(edge.Sought))}, []int{}
+	s, columns := &search{reader: reader.Name, sought: edge.Sought, found: make([]atomic.Bool, len(edge.Sought))}, []int{}
 	for _, sought := range edge.Sought {
-		s.fields, columns = append(s.fields, sought.Field), append(columns, sought.Column)
+		columns = append(columns, sought.Column)
 	}
 	t.addOutput(&Edge{Columns: columns}, s)
 }
 
 func (s *search) process(b *tuple.Batch) {
 	for i := range s.found {
-		if !s.found[i].Load() && b.Columns[i].AnyPresent() {
+		if !s.found[i].Load() && s.sought[i].Present(&b.Columns[i]) {
 			s.found[i].Store(true)
 		}
 	}
@@ -46,8 +46,8 @@ func (t *task) reportSearches(flows map[string]cluster.Flow) {
 	for _, out := range t.outputs {
 		if s, searches := out.receiver.(*search); searches && s.begun.Load() {
 			found := map[string]bool{}
-			for i, field := range s.fields {
-				found[field] = s.found[i].Load()
+			for i, sought := range s.sought {
+				found[sought.Field] = found[sought.Field] || s.found[i].Load()
 			}
 			flows[s.reader] = flows[s.reader].Plus(cluster.Flow{Found: found})
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/thalweg-io/thalweg/internal/expr"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/operator/fold"
 	"github.com/thalweg-io/thalweg/internal/operator/grouping"
@@ -42,6 +41,17 @@ func (a *Aggregate) Needs(later tuple.Needs) (tuple.Needs, error) {
 		needs = needs.With(tuple.Origin, tuple.Line)
 	}
 	return needs, nil
+}
+
+// Paths implements PathReader.
+func (a *Aggregate) Paths() (paths [][]string) {
+	_, calls, _ := a.check()
+	for _, c := range calls {
+		if c.argument != nil {
+			paths = append(paths, c.argument.Paths()...)
+		}
+	}
+	return paths
 }
 
 // check does all that can be done without knowing the input.
@@ -131,7 +141,7 @@ func (a *Aggregate) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 			Key: "emit", Cause: "the input never ends, so final would emit nothing", Fix: "use a window, or emit: changes",
 		}
 	}
-	if def.Key, err = groupColumns(in, "key", a.Key); err != nil {
+	if def.Key, err = namedColumns(in, "key", a.Key); err != nil {
 		return nil, err
 	}
 	def.In, def.Stamped = in, later.Has(tuple.EventTime)
@@ -157,18 +167,6 @@ func (a *Aggregate) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 		plan.Combine = func(env Env) Combiner { return def.Combine(env.keyed()) }
 	}
 	return plan, nil
-}
-
-// groupColumns finds the columns that one of a vertex's keys names.
-func groupColumns(in tuple.Stream, key string, names []string) ([]int, error) {
-	columns := make([]int, len(names))
-	for i, name := range names {
-		if columns[i] = in.Schema.Index(name); columns[i] < 0 {
-			_, err := expr.Column(in, name)
-			return nil, job.Blame(key, cmp.Or[error](err, &job.KeyError{Cause: "the input has no field " + name}))
-		}
-	}
-	return columns, nil
 }
 
 func (a *Aggregate) outputStream(def *grouping.Definition) tuple.Stream {

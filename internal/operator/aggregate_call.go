@@ -81,6 +81,10 @@ func (c aggregateCall) bind(in tuple.Stream) (value grouping.Value, err error) {
 		if value.Argument, err = c.argument.Bind(in); err != nil {
 			return value, job.Blame("values."+c.name, err)
 		}
+		if len(c.argument.Fields()) == 0 && value.Argument.Kind() == tuple.String {
+			return value, c.fault("its argument is in quotes, and so is constant text and not a field",
+				`write a CSV column such as Unit Price (EUR) as unit_price_eur, or any field as $env["its name"]`)
+		}
 	}
 	if c.Function == fold.Sum || c.Function == fold.Avg || c.Function == fold.Percentile {
 		if kind := value.Argument.Kind(); kind == tuple.Bool || kind == tuple.Time || kind == tuple.JSON {

@@ -1,10 +1,8 @@
 package operator
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -75,13 +73,4 @@ func withField(in tuple.Stream, name string, kind tuple.Kind, running bool) tupl
 
 func namesWithout(names []string, gone ...string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(gone, name) })
-}
-
-func checkFieldNames(key string, names ...string) error {
-	for _, name := range names {
-		if name == "" || tuple.IsHidden(name) {
-			return &job.KeyError{Key: key, Cause: fmt.Sprintf("%q cannot be the name of a field", name)}
-		}
-	}
-	return nil
 }

@@ -33,7 +33,7 @@ func (c *Changed) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	field, err := groupColumns(in, "field", []string{c.Field})
+	field, err := namedColumns(in, "field", []string{c.Field})
 	if err != nil {
 		return nil, err
 	}
@@ -83,6 +83,9 @@ type watching struct {
 func (w *watching) Process(b *tuple.Batch) {
 	w.begin(b)
 	for row, hash := range w.keys.Hashes {
+		if row%rowsWarmed == 0 {
+			w.warm(row, sieveTable)
+		}
 		table, key := w.env.Shard(hash).Table(sieveTable), w.keys.Key(row)
 		stored := table.Get(hash, key)
 		before := stored

@@ -60,6 +60,9 @@ type deduping struct {
 func (d *deduping) Process(b *tuple.Batch) {
 	d.begin(b)
 	for row, hash := range d.keys.Hashes {
+		if row%rowsWarmed == 0 {
+			d.warm(row, d.tableOf(b, row))
+		}
 		shard, passes := d.env.Shard(hash), true
 		switch {
 		case pairing.Keyless(b, d.key, row):
@@ -76,6 +79,13 @@ func (d *deduping) Process(b *tuple.Batch) {
 		}
 	}
 	d.emit(b)
+}
+
+func (d *deduping) tableOf(b *tuple.Batch, row int) state.TableID {
+	if d.within == 0 {
+		return sieveTable
+	}
+	return state.TableID{Part: sieveTable.Part, Time: window.Floor(d.timeOf(b, row), d.within)}
 }
 
 func (d *deduping) isFirst(shard *state.Shard, b *tuple.Batch, row int) bool {

@@ -27,6 +27,9 @@ func (f *Filter) Needs(later tuple.Needs) (tuple.Needs, error) {
 	return later.With(where.Fields()...).With(tuple.Origin, tuple.Line), nil
 }
 
+// Paths implements PathReader.
+func (f *Filter) Paths() [][]string { return pathsOf(f.Where) }
+
 // Bind implements Config.
 func (f *Filter) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	where, err := expr.Parse(f.Where)

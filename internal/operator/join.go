@@ -159,11 +159,11 @@ func (j *Join) checkInputs(in [2]tuple.Stream, keys [2][]string, forever bool) e
 	case !j.Latest && right.Revised && slices.Contains(right.Fields, deletedField):
 		return &job.KeyError{Key: "inputs.1", Cause: "it deletes rows, and a pair cannot be taken back", Fix: "use latest: true"}
 	}
-	leftKey, err := groupColumns(left, "key", keys[pairing.Left])
+	leftKey, err := namedColumns(left, "key", keys[pairing.Left])
 	if err != nil {
 		return err
 	}
-	rightKey, err := groupColumns(right, "right_key", keys[pairing.Right])
+	rightKey, err := namedColumns(right, "right_key", keys[pairing.Right])
 	if blamed, ok := errors.AsType[*job.KeyError](err); ok && j.RightKey == nil {
 		return &job.KeyError{Key: "key", Cause: "in the second input: " + blamed.Cause, Fix: "name its key with right_key"}
 	} else if err != nil {

@@ -65,6 +65,20 @@ func (m *Map) Needs(later tuple.Needs) (tuple.Needs, error) {
 	return needs, nil
 }
 
+// Paths implements PathReader.
+func (m *Map) Paths() (paths [][]string) {
+	names := m.setNames()
+	for i, entry := range m.Set {
+		paths = append(paths, slices.DeleteFunc(pathsOf(entry.Value), func(path []string) bool {
+			return slices.Contains(names[:i], path[0])
+		})...)
+	}
+	for _, name := range namesWithout(m.Drop, names...) {
+		paths = append(paths, []string{tuple.Record, name})
+	}
+	return paths
+}
+
 // assignment is one entry of set, bound to the working batch: the input's columns, and then the new ones.
 type assignment struct {
 	name   string
@@ -149,7 +163,7 @@ func (m *Map) project(working tuple.Stream, later tuple.Needs) (carried, tuple.S
 	}
 	out.Fields, out.Schema = namesWithout(out.Fields, m.Drop...), nil
 	out.Running = namesWithout(out.Running, namesWithout(out.Running, out.Fields...)...)
-	out.Windowed = out.Windowed && slices.Contains(out.Fields, "window_start") && slices.Contains(out.Fields, "window_end")
+	out.Windowed = out.Windowed && slices.Contains(out.Fields, windowStart) && slices.Contains(out.Fields, windowEnd)
 	var columns carried
 	for _, name := range namesWithout(order, m.Drop...) {
 		if column := working.Schema.Index(name); column >= 0 {

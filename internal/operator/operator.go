@@ -134,8 +134,3 @@ type Combiner interface {
 	// late at that watermark pass as they came, for the operator to judge.
 	Advancer
 }
-
-// KeyColumns finds the columns that a vertex's key names, for operators in other packages.
-func KeyColumns(in tuple.Stream, names []string) ([]int, error) {
-	return groupColumns(in, "key", names)
-}

@@ -3,7 +3,6 @@ package operator
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -72,9 +71,9 @@ func (c *Parse) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if in.Schema.Index(c.field()) < 0 {
-		return nil, &job.KeyError{Key: "field", Cause: fmt.Sprintf("there is no field %q", c.field()),
-			Fix: "the fields are " + strings.Join(in.Fields, ", ")}
+	field, err := namedColumns(in, "field", []string{c.field()})
+	if err != nil {
+		return nil, err
 	}
 	layout.Out.Finite = in.Finite
 	parsed, out := layout.Out, in
@@ -105,7 +104,7 @@ func (c *Parse) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	return &Plan{Out: out, Open: func(env Env) (Operator, error) {
 		p := &parser{
 			env: env, in: in.Schema, layout: layout, decoder: layout.NewDecoder(), kept: kept,
-			field: in.Schema.Index(c.field()), filled: make([]tuple.Column, len(parsed.Schema)),
+			field: field[0], filled: make([]tuple.Column, len(parsed.Schema)),
 			inRows: format.NewRowWriter(in.Schema), parsedRows: format.NewRowWriter(parsed.Schema),
 		}
 		if parsed.Schema.Index(tuple.EventTime) < 0 {
@@ -148,7 +147,7 @@ func (p *parser) Process(b *tuple.Batch) {
 		case err == nil:
 			p.rows = append(p.rows, int32(row))
 		case texts.Kinds[row] == tuple.String && p.in[p.field].Name == "line" && len(bytes.TrimSpace(text)) == 0:
-		// A blank line of a log holds nothing to lose.
+			// A blank line of a log holds nothing to lose.
 		default:
 			reject := format.RejectOf(p.in, b, row, err.Error())
 			reject.Raw = bytes.Clone(text)

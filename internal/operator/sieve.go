@@ -18,8 +18,9 @@ type sieve struct {
 
 	keys tuple.Keys
 	// rows holds those of the batch that pass.
-	rows []int32
-	part tuple.Batch
+	rows   []int32
+	warmer state.Warmer
+	part   tuple.Batch
 }
 
 var sieveTable = state.TableID{Part: 1}
@@ -27,7 +28,7 @@ var sieveTable = state.TableID{Part: 1}
 // newSieve returns a sieve for each task to copy, and a plan that lacks Signature and Open.
 func newSieve(in tuple.Stream, later tuple.Needs, key []string, usesTime bool) (s sieve, plan *Plan, err error) {
 	s = sieve{in: in, time: in.Schema.Index(tuple.EventTime)}
-	if s.key, err = groupColumns(in, "key", key); err != nil {
+	if s.key, err = namedColumns(in, "key", key); err != nil {
 		return s, nil, err
 	}
 	if usesTime && s.time < 0 {
@@ -43,8 +44,24 @@ func (s *sieve) begin(b *tuple.Batch) {
 	s.rows = s.rows[:0]
 }
 
+// rowsWarmed is how many rows have their entries fetched together.
+const rowsWarmed = 128
+
+// warm fetches the entries of the rows from one on, in the table that they are likeliest to use.
+func (s *sieve) warm(row int, id state.TableID) {
+	// Small tables stay in the cache by themselves.
+	const cachedKeys = 512
+	if table := s.env.Shard(s.keys.Hashes[row]).Lookup(id); table == nil || table.Len() <= cachedKeys {
+		return
+	}
+	for _, hash := range s.keys.Hashes[row:min(row+rowsWarmed, len(s.keys.Hashes))] {
+		s.warmer.Add(s.env.Shard(hash).Lookup(id), hash)
+	}
+	s.warmer.Warm()
+}
+
 func (s *sieve) timeOf(b *tuple.Batch, row int) int64 {
-	return min(max(int64(b.Columns[s.time].Words[row]), -window.Horizon), window.Horizon)
+	return window.Confine(int64(b.Columns[s.time].Words[row]))
 }
 
 func (s *sieve) emit(b *tuple.Batch) {

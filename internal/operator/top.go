@@ -61,6 +61,9 @@ func (t *Top) Needs(later tuple.Needs) (tuple.Needs, error) {
 	return later.Without(rankField).With(own...).WithOptional(windowStart, windowEnd, deletedField), nil
 }
 
+// Paths implements PathReader.
+func (t *Top) Paths() [][]string { return pathsOf(t.By) }
+
 // Bind implements Config.
 func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	def, by, err := t.check()
@@ -71,10 +74,10 @@ func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	if def.By, err = by.Bind(in); err != nil {
 		return nil, job.Blame("by", err)
 	}
-	if def.Key, err = groupColumns(in, "key", t.Key); err != nil {
+	if def.Key, err = namedColumns(in, "key", t.Key); err != nil {
 		return nil, err
 	}
-	if def.Per, err = groupColumns(in, "per", t.Per); err != nil {
+	if def.Per, err = namedColumns(in, "per", t.Per); err != nil {
 		return nil, err
 	}
 	if err := t.chooseMode(def, in, later); err != nil {
@@ -89,6 +92,8 @@ func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 	plan.Signature = fmt.Sprintf("top windowed=%t by=%q key=%q per=%q fields=%q", windowed, t.By, t.Key, t.Per, carried)
 	if def.MakesWindows() {
 		plan.Signature += fmt.Sprintf(" size=%d slide=%d zone=%s", def.Grid.Size, def.Grid.Slide, def.Zone)
+	} else if def.Time < 0 {
+		plan.Signature += " whole"
 	}
 	plan.Open = func(env Env) (Operator, error) { return def.Open(env.keyed()) }
 	if windowed {
@@ -99,7 +104,7 @@ func (t *Top) Bind(in tuple.Stream, later tuple.Needs) (*Plan, error) {
 
 // chooseMode decides when rankings are emitted.
 func (t *Top) chooseMode(def *rank.Definition, in tuple.Stream, later tuple.Needs) error {
-	switch {
+	switch settled := in.Finite && !in.Revised && len(in.Running) == 0; {
 	case t.Window != nil && in.Revised:
 		return &job.KeyError{
 			Key: "window", Cause: "the input restates a row whenever it changes, so one row would take several ranks",
@@ -110,17 +115,19 @@ func (t *Top) chooseMode(def *rank.Definition, in tuple.Stream, later tuple.Need
 			return &job.KeyError{Cause: "its input has no event time"}
 		}
 	case in.Windowed:
-		bounds, err := groupColumns(in, "inputs", []string{windowEnd, windowStart})
+		bounds, err := namedColumns(in, "inputs", []string{windowEnd, windowStart})
 		if err != nil {
 			return err
 		}
 		def.Mode, def.Time, def.Per = rank.Windowed, bounds[0], append(bounds, def.Per...)
+	case len(t.Key) == 0 && settled:
+		def.Mode, def.Time = rank.Windowed, -1
 	case len(t.Key) == 0:
 		return &job.KeyError{
-			Key: "key", Cause: "without a window, each row replaces its key's earlier one, and there is no key",
+			Key: "key", Cause: "in a running ranking each row replaces its key's earlier one, and there is no key",
 			Fix: "name the fields that say what is ranked, or add a window",
 		}
-	case in.Finite && !in.Revised && len(in.Running) == 0:
+	case settled:
 		def.Mode = rank.Final
 	case t.Ties:
 		return &job.KeyError{

@@ -58,7 +58,7 @@ func (p *plainWindowTop) advance(watermark int64) (lines []string) {
 }
 
 func microseconds(n int64) *job.Duration {
-	return new(job.Duration(time.Duration(n) * time.Microsecond))
+	return spanOf(time.Duration(n) * time.Microsecond)
 }
 
 func TestTopMakesWindowsLikeThePlainReference(t *testing.T) {
@@ -134,6 +134,20 @@ func TestTopRefusesWhatItCannotRank(t *testing.T) {
 		top.N, top.By, top.Key = 1, "x", []string{"k"}
 		if _, err := top.Bind(revised, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("wanted %q, and got %v", want, err)
+		}
+	}
+}
+
+func TestTopWithoutAKeyRanksEachRowOfFiniteInput(t *testing.T) {
+	for seed := range uint64(20) {
+		rig := newKeyedRig(t, keyedPlan(t, &Top{N: 3, By: "x"}, keyedStream("k", "x")), seed)
+		for i, x := range []int64{5, 9, 1, 7, 3} {
+			rig.disturbed(func() { rig.feed(keyedRow("a", tuple.OfInt(x), int64(i))) })
+			rig.disturbed(func() { rig.advance(int64(i) << 57) })
+		}
+		rig.disturbed(func() { rig.advance(tuple.EndOfTime) })
+		if got := rig.lines(); !slices.Equal(got, []string{"a|9|1", "a|7|2", "a|5|3"}) || rig.stored() > 0 {
+			t.Fatalf("got %q, and %d entries stay", got, rig.stored())
 		}
 	}
 }

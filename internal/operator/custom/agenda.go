@@ -6,6 +6,7 @@ import (
 	"math"
 	"sort"
 
+	"github.com/thalweg-io/thalweg/internal/operator/keyed"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -22,10 +23,10 @@ const never = math.MaxInt64
 // what most tuples do, is one write in place. Only the pages that time has reached are sorted, in a heap, and so
 // opening an agenda costs nothing however many timers it has.
 type agenda struct {
-	shards []*state.Shard
-	dues   state.TableID
-	pages  uint16
-	soon   reminders
+	env   keyed.Env
+	dues  state.TableID
+	pages uint16
+	soon  reminders
 	// opened is the start of the last page that is in soon, and unopened that of the first that is not.
 	opened, unopened int64
 	// swept is the start of the page before which none is left.
@@ -34,17 +35,17 @@ type agenda struct {
 
 // newAgenda uses two parts of each shard.
 func newAgenda(shards []*state.Shard, part uint16) *agenda {
-	a := &agenda{shards: shards, dues: state.TableID{Part: part}, pages: part + 1, opened: math.MinInt64, swept: math.MinInt64}
+	a := &agenda{
+		env: keyed.Env{Shards: shards}, dues: state.TableID{Part: part}, pages: part + 1, opened: math.MinInt64, swept: math.MinInt64,
+	}
 	a.findUnopened()
 	return a
 }
 
 func pageOf(at int64) int64 { return at &^ (pageMicros - 1) }
 
-func (a *agenda) shard(hash uint64) *state.Shard { return a.shards[tuple.ShardOf(hash, len(a.shards))] }
-
 func (a *agenda) due(hash uint64, key []byte) int64 {
-	if dues := a.shard(hash).Lookup(a.dues); dues != nil {
+	if dues := a.env.Shard(hash).Lookup(a.dues); dues != nil {
 		if stored := dues.Get(hash, key); stored != nil {
 			return int64(binary.LittleEndian.Uint64(stored))
 		}
@@ -53,7 +54,7 @@ func (a *agenda) due(hash uint64, key []byte) int64 {
 }
 
 func (a *agenda) set(hash uint64, key []byte, at int64) {
-	stored, created := a.shard(hash).Table(a.dues).Update(hash, key, 8)
+	stored, created := a.env.Shard(hash).Table(a.dues).Update(hash, key, 8)
 	sooner := created || at < int64(binary.LittleEndian.Uint64(stored))
 	if binary.LittleEndian.PutUint64(stored, uint64(at)); sooner {
 		a.enter(hash, key, at)
@@ -61,14 +62,14 @@ func (a *agenda) set(hash uint64, key []byte, at int64) {
 }
 
 func (a *agenda) stop(hash uint64, key []byte) {
-	if dues := a.shard(hash).Lookup(a.dues); dues != nil {
+	if dues := a.env.Shard(hash).Lookup(a.dues); dues != nil {
 		dues.Delete(hash, key)
 	}
 }
 
 func (a *agenda) enter(hash uint64, key []byte, at int64) {
 	page := pageOf(at)
-	a.shard(hash).Table(state.TableID{Part: a.pages, Time: page}).Update(hash, key, 0)
+	a.env.Shard(hash).Table(state.TableID{Part: a.pages, Time: page}).Update(hash, key, 0)
 	if a.swept = min(a.swept, page); page <= a.opened {
 		heap.Push(&a.soon, reminder{at, string(key)})
 	} else {
@@ -107,10 +108,7 @@ func (a *agenda) take(now int64) (key []byte, at int64, due bool) {
 
 func (a *agenda) openPage() {
 	a.opened = a.unopened
-	for _, shard := range a.shards {
-		if shard == nil {
-			continue
-		}
+	for shard := range a.env.Owned {
 		if page := shard.Lookup(state.TableID{Part: a.pages, Time: a.opened}); page != nil {
 			for key := range page.All {
 				// One that has been put off to another page is entered there when this page ends.
@@ -126,10 +124,7 @@ func (a *agenda) openPage() {
 
 func (a *agenda) findUnopened() {
 	a.unopened = never
-	for _, shard := range a.shards {
-		if shard == nil {
-			continue
-		}
+	for shard := range a.env.Owned {
 		pages := shard.Tables(a.pages)
 		if i := sort.Search(len(pages), func(i int) bool { return pages[i].ID.Time > a.opened }); i < len(pages) {
 			a.unopened = min(a.unopened, pages[i].ID.Time)
@@ -143,10 +138,8 @@ func (a *agenda) sweep(before int64) {
 		return
 	}
 	a.swept = before
-	for _, shard := range a.shards {
-		for shard != nil && len(shard.Tables(a.pages)) > 0 && shard.Tables(a.pages)[0].ID.Time < before {
-			shard.Drop(shard.Tables(a.pages)[0].ID)
-		}
+	for shard := range a.env.Owned {
+		keyed.DropBefore(shard, a.pages, before)
 	}
 }
 

@@ -72,7 +72,7 @@ func (c *keyedConfig[In, State, Out]) Needs(later tuple.Needs) (tuple.Needs, err
 func (c *keyedConfig[In, State, Out]) Bind(in tuple.Stream, later tuple.Needs) (*operator.Plan, error) {
 	key, keyErr := operator.KeyColumns(in, c.Key)
 	plan, err := c.bind(in, later, c.code, func(t *task[In, Out]) operator.Operator {
-		k := &keyed[In, State, Out]{
+		k := &keyedTask[In, State, Out]{
 			task: t, code: t.code.(api.Keyed[In, State, Out]), codec: c.codec, keyColumns: key,
 			zero: c.codec.Append(nil, new(State)), tables: make([]*state.Table, len(t.env.Shards)),
 		}
@@ -99,8 +99,8 @@ type place struct {
 	guess uint32
 }
 
-// keyed adds state and timers to a task. It is also the api.Context that the code is given.
-type keyed[In, State, Out any] struct {
+// keyedTask adds state and timers to a task. It is also the api.Context that the code is given.
+type keyedTask[In, State, Out any] struct {
 	*task[In, Out]
 	code       api.Keyed[In, State, Out]
 	context    api.Context[Out]
@@ -120,7 +120,7 @@ type keyed[In, State, Out any] struct {
 	encoded []byte
 }
 
-func (k *keyed[In, State, Out]) Key() []string {
+func (k *keyedTask[In, State, Out]) Key() []string {
 	columns, texts := make([]tuple.Column, len(k.keyColumns)), make([]string, len(k.keyColumns))
 	tuple.AppendKeyFields(columns, k.key)
 	for i := range columns {
@@ -129,7 +129,7 @@ func (k *keyed[In, State, Out]) Key() []string {
 	return texts
 }
 
-func (k *keyed[In, State, Out]) Process(b *tuple.Batch) {
+func (k *keyedTask[In, State, Out]) Process(b *tuple.Batch) {
 	k.keys.Fill(b, k.keyColumns)
 	k.ahead = slices.Grow(k.ahead[:0], b.Len)
 	// A table that is still empty does not outlive a move of the task's neighbours.
@@ -141,7 +141,7 @@ func (k *keyed[In, State, Out]) Process(b *tuple.Batch) {
 }
 
 // fetchAhead finds the tables of the next rows, and touches their entries so that the cache misses overlap.
-func (k *keyed[In, State, Out]) fetchAhead() {
+func (k *keyedTask[In, State, Out]) fetchAhead() {
 	from := len(k.ahead)
 	hashes := k.keys.Hashes[from:min(from+lookAhead, len(k.keys.Hashes))]
 	k.ahead = k.ahead[:from+len(hashes)]
@@ -162,7 +162,7 @@ func (k *keyed[In, State, Out]) fetchAhead() {
 	runtime.KeepAlive(touched)
 }
 
-func (k *keyed[In, State, Out]) processRows(until int) error {
+func (k *keyedTask[In, State, Out]) processRows(until int) error {
 	t := k.task
 	k.changes = [2]change{}
 	for t.row < until {
@@ -202,7 +202,7 @@ func (k *keyed[In, State, Out]) processRows(until int) error {
 }
 
 // unreadable pauses the job, since a type that has changed is no tuple's fault.
-func (k *keyed[In, State, Out]) unreadable(err error) error {
+func (k *keyedTask[In, State, Out]) unreadable(err error) error {
 	err = fmt.Errorf("its stored state does not fit %T (%w); run the earlier build, or give the changed field "+
 		"a new name", k.value, err)
 	k.env.Fail(err)
@@ -210,7 +210,7 @@ func (k *keyed[In, State, Out]) unreadable(err error) error {
 }
 
 // store keeps what a call that succeeded did to its key's state, and reports whether entries may have moved.
-func (k *keyed[In, State, Out]) store(table *state.Table, hash uint64, stored []byte, writable bool) (moved bool) {
+func (k *keyedTask[In, State, Out]) store(table *state.Table, hash uint64, stored []byte, writable bool) (moved bool) {
 	if writable && k.codec.Overwrite(stored, &k.value) {
 		return false
 	}

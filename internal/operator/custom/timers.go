@@ -34,9 +34,9 @@ type change struct {
 	at          int64
 }
 
-func (k *keyed[In, State, Out]) Now() time.Time { return k.now() }
+func (k *keyedTask[In, State, Out]) Now() time.Time { return k.now() }
 
-func (k *keyed[In, State, Out]) SetTimer(clock api.Clock, at time.Time) {
+func (k *keyedTask[In, State, Out]) SetTimer(clock api.Clock, at time.Time) {
 	switch micros := at.UnixMicro(); {
 	case k.timed == nil:
 		k.misuse = errors.New("it sets a timer, and has no method OnTimer")
@@ -50,11 +50,11 @@ func (k *keyed[In, State, Out]) SetTimer(clock api.Clock, at time.Time) {
 	}
 }
 
-func (k *keyed[In, State, Out]) StopTimer(clock api.Clock) {
+func (k *keyedTask[In, State, Out]) StopTimer(clock api.Clock) {
 	k.changes[clock] = change{made: true, stops: true}
 }
 
-func (k *keyed[In, State, Out]) applyChanges(hash uint64) {
+func (k *keyedTask[In, State, Out]) applyChanges(hash uint64) {
 	for clock, c := range k.changes {
 		if c.stops {
 			k.agendas[clock].stop(hash, k.key)
@@ -66,7 +66,7 @@ func (k *keyed[In, State, Out]) applyChanges(hash uint64) {
 }
 
 // Advance implements operator.Advancer.
-func (k *keyed[In, State, Out]) Advance(watermark int64) {
+func (k *keyedTask[In, State, Out]) Advance(watermark int64) {
 	k.fireDue(api.EventTime, watermark, math.MaxInt)
 	if watermark == tuple.EndOfTime {
 		k.fireDue(api.WallClock, watermark, math.MaxInt)
@@ -75,7 +75,7 @@ func (k *keyed[In, State, Out]) Advance(watermark int64) {
 }
 
 // Poll implements operator.Poller.
-func (k *keyed[In, State, Out]) Poll() time.Time {
+func (k *keyedTask[In, State, Out]) Poll() time.Time {
 	if k.timed == nil || k.watermark == tuple.EndOfTime {
 		return time.Time{}
 	}
@@ -92,7 +92,7 @@ func (k *keyed[In, State, Out]) Poll() time.Time {
 	return time.Time{}
 }
 
-func (k *keyed[In, State, Out]) fireDue(clock api.Clock, now int64, most int) {
+func (k *keyedTask[In, State, Out]) fireDue(clock api.Clock, now int64, most int) {
 	for ; most > 0 && k.timed != nil && k.env.Context.Err() == nil; most-- {
 		key, at, due := k.agendas[clock].take(now)
 		if !due {
@@ -104,7 +104,7 @@ func (k *keyed[In, State, Out]) fireDue(clock api.Clock, now int64, most int) {
 	k.flush()
 }
 
-func (k *keyed[In, State, Out]) fire(timer api.Timer) {
+func (k *keyedTask[In, State, Out]) fire(timer api.Timer) {
 	// Output is never older than the watermark, or windows downstream would reject it as late.
 	k.eventTime = max(k.watermark, timer.At.UnixMicro())
 	if known := max(k.watermark, k.latest); timer.Clock == api.WallClock && known != tuple.StartOfTime {

@@ -5,6 +5,7 @@ package fold
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/state"
@@ -67,6 +68,21 @@ func (s Slot) Group(keys *tuple.Keys) Group {
 	return Group{Shard: s.Shard, Table: s.Table.ID, Key: keys.Key(int(s.Row)), Cells: s.Table.At(s.Place)}
 }
 
+// Groups yields the groups of a table, which may be nil. Each is good until the next.
+func Groups(shard *state.Shard, table *state.Table) iter.Seq[*Group] {
+	return func(yield func(*Group) bool) {
+		if table == nil {
+			return
+		}
+		g := &Group{Shard: shard, Table: table.ID}
+		for g.Key, g.Cells = range table.All {
+			if !yield(g) {
+				return
+			}
+		}
+	}
+}
+
 // SideOf names the side table of a table of groups.
 func SideOf(id state.TableID) state.TableID { return state.TableID{Part: id.Part + 1, Time: id.Time} }
 
@@ -93,16 +109,23 @@ type accumulator interface {
 	erase(g *Group)
 }
 
+// collector is an accumulator whose state grows with the different values that it is given.
+type collector interface {
+	members(g *Group) int
+}
+
 // Folder computes a list of values. One goroutine uses it.
 type Folder struct {
 	accumulators []accumulator
+	collectors   []collector
 	offsets      []int
 	// packed holds the offsets in a packed group, which follow the specs whatever the state's history.
-	packed  []int
-	size    int
-	scratch []byte
-	padding []byte
-	current Group
+	packed   []int
+	size     int
+	scratch  []byte
+	padding  []byte
+	current  Group
+	arrivals []arrival
 }
 
 // New returns a folder of specs whose cells lie in the order of layout, which holds at least those specs.
@@ -117,6 +140,9 @@ func New(specs, layout []Spec, running bool) *Folder {
 		f.offsets = append(f.offsets, offsets[spec.ID])
 		f.packed = append(f.packed, f.packed[i]+cellSizes[spec.Function])
 		f.accumulators = append(f.accumulators, newAccumulator(spec, offsets[spec.ID], running))
+		if c, collects := f.accumulators[i].(collector); collects {
+			f.collectors = append(f.collectors, c)
+		}
 	}
 	return f
 }
@@ -137,10 +163,7 @@ func newAccumulator(spec Spec, at int, running bool) accumulator {
 	case CountDistinct:
 		return &distinct{list: list{side: s}}
 	case Percentile:
-		if running {
-			return &percentile{percent: spec.Percent, numbers: &tree{side: s}}
-		}
-		return &percentile{percent: spec.Percent, numbers: &bag{list: list{side: s}}}
+		return &percentile{percent: spec.Percent, running: running, bag: bag{side: s}, tree: tree{side: s}}
 	case Earliest:
 		return &moment{at: at, flip: 1<<63 - 1}
 	}
@@ -182,22 +205,27 @@ func (f *Folder) AddEach(rows Rows, out []tuple.Column) {
 	}
 }
 
-// read makes g current. A group that was last written before values were added lacks their cells.
-func (f *Folder) read(g Group) *Group {
-	if len(g.Cells) < f.size {
-		f.padding = slices.Grow(f.padding[:0], f.size)[:f.size]
-		clear(f.padding[copy(f.padding, g.Cells):])
-		g.Cells = f.padding
+// padded gives a group that was last written before values were added the cells that it lacks, to be read only.
+func (f *Folder) padded(cells []byte) []byte {
+	if len(cells) >= f.size {
+		return cells
 	}
-	f.current = g
-	return &f.current
+	f.padding = slices.Grow(f.padding[:0], f.size)[:f.size]
+	clear(f.padding[copy(f.padding, cells):])
+	return f.padding
+}
+
+func (f *Folder) pad(g *Group) {
+	if len(g.Cells) < f.size {
+		g.Cells = f.padded(g.Cells)
+	}
 }
 
 // Results appends a group's first len(out) values.
-func (f *Folder) Results(g Group, out []tuple.Column) {
-	group := f.read(g)
+func (f *Folder) Results(g *Group, out []tuple.Column) {
+	f.pad(g)
 	for i := range out {
-		f.accumulators[i].result(group, &out[i])
+		f.accumulators[i].result(g, &out[i])
 	}
 }
 
@@ -210,41 +238,12 @@ func (f *Folder) Moment(i int, cells []byte) (int64, bool) {
 	return int64(le.Uint64(cells[m.at:]) ^ m.flip), true
 }
 
-// Pack appends a group, with all that it keeps in the side table, for any folder of the same specs to Absorb.
-func (f *Folder) Pack(dst []byte, g Group) []byte {
-	group := f.read(g)
-	for i, at := range f.offsets {
-		dst = append(dst, group.Cells[at:at+f.packed[i+1]-f.packed[i]]...)
-	}
-	for _, a := range f.accumulators {
-		dst = a.export(dst, group)
-	}
-	return dst
-}
-
-// Absorb adds a packed group, whose rows came later, to one whose cells may be written.
-func (f *Folder) Absorb(g Group, packed []byte) {
-	f.current = g
-	exported := packed[f.packed[len(f.offsets)]:]
-	for i, a := range f.accumulators {
-		exported = a.merge(&f.current, packed[f.packed[i]:], exported)
-	}
-}
-
-// Merge adds a group, whose rows came later, to the same key's in another table, and returns that one's cells.
-func (f *Folder) Merge(shard *state.Shard, table *state.Table, from Group) []byte {
-	f.scratch = f.Pack(f.scratch[:0], from)
-	cells, _ := table.Update(tuple.Hash(from.Key), from.Key, f.size)
-	f.Absorb(Group{Shard: shard, Table: table.ID, Key: from.Key, Cells: cells}, f.scratch)
-	return cells
-}
-
 // Erase deletes a group from its table and from the side table.
-func (f *Folder) Erase(g Group) {
+func (f *Folder) Erase(g *Group) {
 	if g.Shard.Lookup(SideOf(g.Table)) != nil {
-		group := f.read(g)
+		f.pad(g)
 		for _, a := range f.accumulators {
-			a.erase(group)
+			a.erase(g)
 		}
 	}
 	g.Shard.Table(g.Table).Delete(tuple.Hash(g.Key), g.Key)

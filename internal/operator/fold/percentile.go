@@ -1,7 +1,6 @@
 package fold
 
 import (
-	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -39,7 +38,7 @@ type tally struct {
 
 // multiset keeps a group's tallies in the side table.
 type multiset interface {
-	insert(g *Group, t tally)
+	insert(g *Group, tallies []tally)
 	appendTallies(dst []tally, g *Group) []tally
 	// prepare returns how many numbers there are, and lets ranked find them by their position from 0 in sorted order.
 	prepare(g *Group) uint64
@@ -50,7 +49,9 @@ type multiset interface {
 // percentile is exact: it counts each different number, and interpolates between the two nearest to the rank.
 type percentile struct {
 	percent   float64
-	numbers   multiset
+	running   bool
+	bag       bag
+	tree      tree
 	arguments []ordinal
 	tallies   []tally
 	group     Group
@@ -73,87 +74,64 @@ func (p *percentile) load(arguments *tuple.Column, refuse func(int, string)) {
 	}
 }
 
+// numbers is the multiset that a group has, which depends on what kind of aggregate gave it its first number.
+func (p *percentile) numbers(g *Group) multiset {
+	if cell := le.Uint64(g.Cells[p.bag.at:]); !isBag(cell) || cell == 0 && p.running {
+		return &p.tree
+	}
+	return &p.bag
+}
+
+func (p *percentile) members(g *Group) int { return p.bag.size(g) }
+
 func (p *percentile) add(rows Rows) {
 	for _, slot := range rows.Slots {
 		if number := p.arguments[slot.Row]; number != 0 {
-			p.group = slot.Group(rows.Keys)
-			p.numbers.insert(&p.group, tally{number, 1})
+			p.group, p.tallies = slot.Group(rows.Keys), append(p.tallies[:0], tally{number, 1})
+			p.numbers(&p.group).insert(&p.group, p.tallies)
 		}
 	}
 }
 
 func (p *percentile) export(dst []byte, g *Group) []byte {
-	p.tallies = p.numbers.appendTallies(p.tallies[:0], g)
+	if p.tallies = p.numbers(g).appendTallies(p.tallies[:0], g); len(p.tallies) == 0 {
+		return dst
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(p.tallies)))
 	for _, t := range p.tallies {
 		dst = le.AppendUint64(binary.AppendUvarint(dst, t.count), uint64(t.number))
 	}
-	return append(dst, 0)
+	return dst
 }
 
-func (p *percentile) merge(g *Group, _, exported []byte) []byte {
-	for {
-		count, n := binary.Uvarint(exported)
-		if count == 0 {
-			return exported[n:]
-		}
-		p.numbers.insert(g, tally{ordinal(le.Uint64(exported[n:])), count})
-		exported = exported[n+8:]
+func (p *percentile) merge(g *Group, cell, exported []byte) []byte {
+	if le.Uint64(cell) == 0 {
+		return exported
 	}
+	tallies, n := binary.Uvarint(exported)
+	p.tallies, exported = p.tallies[:0], exported[n:]
+	for range tallies {
+		count, n := binary.Uvarint(exported)
+		p.tallies, exported = append(p.tallies, tally{ordinal(le.Uint64(exported[n:])), count}), exported[n+8:]
+	}
+	p.numbers(g).insert(g, p.tallies)
+	return exported
 }
 
 func (p *percentile) result(g *Group, out *tuple.Column) {
-	total := p.numbers.prepare(g)
+	numbers := p.numbers(g)
+	total := numbers.prepare(g)
 	if total == 0 {
 		out.AppendWord(tuple.Null, 0)
 		return
 	}
 	whole, fraction := math.Modf(p.percent * float64(total-1) / 100)
-	value := p.numbers.ranked(g, uint64(whole)).float()
+	value := numbers.ranked(g, uint64(whole)).float()
 	if fraction > 0 {
 		// The conversion keeps the two operations from being fused on some processors and not on others.
-		value += float64(fraction * (p.numbers.ranked(g, uint64(whole)+1).float() - value))
+		value += float64(fraction * (numbers.ranked(g, uint64(whole)+1).float() - value))
 	}
 	out.Append(tuple.OfFloat(value))
 }
 
-func (p *percentile) erase(g *Group) { p.numbers.erase(g) }
-
-// bag is the multiset that is quick to add to, and is sorted when read.
-type bag struct {
-	list
-	sorted []tally
-}
-
-func (b *bag) insert(g *Group, t tally) {
-	name := t.number.name()
-	count, created := b.update(g, tagMember, name[:], 8)
-	le.PutUint64(count, le.Uint64(count)+t.count)
-	if created {
-		b.enlist(g, name[:])
-	}
-}
-
-func (b *bag) appendTallies(dst []tally, g *Group) []tally {
-	for n := range b.len(g) {
-		name := b.nth(g, n)
-		dst = append(dst, tally{ordinal(le.Uint64(name)), le.Uint64(b.get(g, tagMember, name))})
-	}
-	return dst
-}
-
-func (b *bag) prepare(g *Group) (total uint64) {
-	b.sorted = b.appendTallies(b.sorted[:0], g)
-	slices.SortFunc(b.sorted, func(x, y tally) int { return cmp.Compare(x.number, y.number) })
-	for _, t := range b.sorted {
-		total += t.count
-	}
-	return total
-}
-
-func (b *bag) ranked(_ *Group, position uint64) ordinal {
-	i := 0
-	for ; position >= b.sorted[i].count; i++ {
-		position -= b.sorted[i].count
-	}
-	return b.sorted[i].number
-}
+func (p *percentile) erase(g *Group) { p.numbers(g).erase(g) }

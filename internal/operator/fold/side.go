@@ -3,7 +3,6 @@ package fold
 import (
 	"encoding/binary"
 
-	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
@@ -18,6 +17,7 @@ const (
 	tagOverflow byte = iota
 	tagMember
 	tagPosition
+	tagPage
 )
 
 func (s *side) name(g *Group, tag byte, name []byte) (hash uint64, key []byte) {
@@ -51,10 +51,9 @@ type list struct {
 	member []byte
 }
 
-// Members is about how many different values the groups of a side table hold. A list has two entries for each.
-func Members(side *state.Table) int { return side.Len() / 2 }
-
 func (l *list) len(g *Group) uint64 { return le.Uint64(g.Cells[l.at:]) }
+
+func (l *list) members(g *Group) int { return int(l.len(g)) }
 
 // enlist gives a position to a member that was just stored.
 func (l *list) enlist(g *Group, member []byte) {

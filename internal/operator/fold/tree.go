@@ -33,8 +33,10 @@ func priority(number ordinal) uint64 {
 	return tuple.Hash(name[:])
 }
 
-func (t *tree) insert(g *Group, added tally) {
-	le.PutUint64(g.Cells[t.at:], uint64(t.insertUnder(g, t.root(g), added)))
+func (t *tree) insert(g *Group, tallies []tally) {
+	for _, added := range tallies {
+		le.PutUint64(g.Cells[t.at:], uint64(t.insertUnder(g, t.root(g), added)))
+	}
 }
 
 // insertUnder returns the subtree's new root.

@@ -164,20 +164,17 @@ func (c *Combiner) release(until int64) {
 
 func (c *Combiner) give(table *state.Table) {
 	columns := c.partial.Columns
-	for g := range groupsOf(c.shard, table) {
+	for g := range fold.Groups(c.shard, table) {
 		columns[partialKey].AppendBytes(tuple.String, g.Key)
-		columns[partialPane].Append(tuple.OfInt(table.ID.Time))
+		columns[partialPane].AppendWord(tuple.Int, uint64(table.ID.Time))
 		packed := &columns[partialGroup]
 		start := len(packed.Data)
 		packed.Data = c.folder.Pack(packed.Data, g)
 		packed.AppendWord(tuple.String, tuple.Span(start, len(packed.Data)-start))
+		c.thrift.Given += 1 + c.folder.Members(g)
 		if c.partial.Len++; c.partial.Full() {
 			c.send()
 		}
-	}
-	c.thrift.Given += table.Len()
-	if side := c.shard.Lookup(fold.SideOf(table.ID)); side != nil {
-		c.thrift.Given += fold.Members(side)
 	}
 }
 

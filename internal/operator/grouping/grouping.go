@@ -85,7 +85,7 @@ func (d *Definition) Open(env keyed.Env) (Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	folder := fold.New(d.specs(), layout, !d.windowed())
+	folder := fold.New(d.specs(), layout, d.Emit == Changes || d.Emit == Every)
 	in, out := newIntake(d, env, folder), newOutput(d, env, folder)
 	switch {
 	case d.Gap > 0:
@@ -101,15 +101,4 @@ func groupsAt(pane int64) state.TableID { return state.TableID{Part: partGroups,
 func dropGroups(shard *state.Shard, id state.TableID) {
 	shard.Drop(id)
 	shard.Drop(fold.SideOf(id))
-}
-
-// groupsOf yields the groups of a table, which may be nil.
-func groupsOf(shard *state.Shard, table *state.Table) func(yield func(fold.Group) bool) {
-	return func(yield func(fold.Group) bool) {
-		if table != nil {
-			table.All(func(key, cells []byte) bool {
-				return yield(fold.Group{Shard: shard, Table: table.ID, Key: key, Cells: cells})
-			})
-		}
-	}
 }

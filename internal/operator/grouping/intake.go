@@ -32,6 +32,8 @@ type intake struct {
 	keys  tuple.Keys
 	times []uint64
 	slots []fold.Slot
+	// group is the one at hand. It is here because the folder takes a pointer, which would put a local on the heap.
+	group fold.Group
 
 	evaluators []*expr.Evaluator
 	// timeColumn is -1 if the aggregate has no use for time.
@@ -180,6 +182,14 @@ func (in *intake) locate() {
 	}
 }
 
+// lookUp makes a key's group the one at hand. Its cells are nil if the table has none.
+func (in *intake) lookUp(id state.TableID, key []byte) *fold.Group {
+	hash := tuple.Hash(key)
+	shard := in.env.Shard(hash)
+	in.group = fold.Group{Shard: shard, Table: id, Key: key, Cells: shard.Table(id).Get(hash, key)}
+	return &in.group
+}
+
 func (in *intake) rows() fold.Rows {
 	return fold.Rows{Slots: in.slots, Keys: &in.keys, Times: in.times, ByTime: in.def.In.Timed || in.def.windowed()}
 }
@@ -191,6 +201,7 @@ func (in *intake) fold() {
 		return
 	}
 	for _, slot := range in.slots {
-		in.folder.Absorb(slot.Group(&in.keys), in.batch.Columns[partialGroup].Bytes(int(slot.Row)))
+		in.group = slot.Group(&in.keys)
+		in.folder.Absorb(&in.group, in.batch.Columns[partialGroup].Bytes(int(slot.Row)))
 	}
 }

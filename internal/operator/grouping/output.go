@@ -34,17 +34,17 @@ func newOutput(def *Definition, env keyed.Env, folder *fold.Folder) *output {
 	}
 }
 
-func (o *output) addWindow(g fold.Group, start, end int64) {
-	o.bounds[0].Append(tuple.OfTime(start))
-	o.bounds[1].Append(tuple.OfTime(end))
+func (o *output) addWindow(g *fold.Group, start, end int64) {
+	o.bounds[0].AppendWord(tuple.Time, uint64(start))
+	o.bounds[1].AppendWord(tuple.Time, uint64(end))
 	o.add(g, end-1)
 }
 
-func (o *output) add(g fold.Group, eventTime int64) {
+func (o *output) add(g *fold.Group, eventTime int64) {
 	tuple.AppendKeyFields(o.key, g.Key)
 	o.folder.Results(g, o.values)
 	if len(o.stamp) > 0 {
-		o.stamp[0].Append(tuple.OfTime(eventTime))
+		o.stamp[0].AppendWord(tuple.Time, uint64(eventTime))
 	}
 	if o.batch.Len++; o.batch.Full() {
 		o.flush()

@@ -106,7 +106,7 @@ func (s *sessions) setTimers(pane int64) {
 	}
 	s.timedPane, s.timers, s.timerKeys = pane, s.timerRoom, slices.Grow(s.timerKeys[:0], groups*usualKey)
 	for shard := range s.env.Owned {
-		for g := range groupsOf(shard, shard.Lookup(groupsAt(pane))) {
+		for g := range fold.Groups(shard, shard.Lookup(groupsAt(pane))) {
 			latest, _ := s.folder.Moment(s.latest, g.Cells)
 			s.timers = append(s.timers, s.newTimer(latest, g.Key))
 		}
@@ -156,15 +156,12 @@ func (s *sessions) warm(timers []timer, now int64) {
 }
 
 func (s *sessions) fire(t timer, erase bool) {
-	key := s.timerKeys[t.keyAt:t.keyEnd]
-	hash := tuple.Hash(key)
-	shard, id := s.env.Shard(hash), groupsAt(s.timedPane)
-	g := fold.Group{Shard: shard, Table: id, Key: key, Cells: shard.Table(id).Get(hash, key)}
+	g := s.lookUp(groupsAt(s.timedPane), s.timerKeys[t.keyAt:t.keyEnd])
 	if latest, found := s.folder.Moment(s.latest, g.Cells); !found || latest+s.gap != t.due {
 		return
 	}
-	if next := s.startsBefore(t.due, shard, id.Time+s.gap, key); next != nil {
-		s.folder.Merge(shard, next, g)
+	if next := s.startsBefore(t.due, g.Shard, s.timedPane+s.gap, g.Key); next != nil {
+		s.folder.Merge(g.Shard, next, g)
 	} else {
 		start, _ := s.folder.Moment(s.earliest, g.Cells)
 		s.out.addWindow(g, start, t.due)

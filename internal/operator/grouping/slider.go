@@ -59,13 +59,11 @@ func panesWithin(shard *state.Shard, part uint16, from, to int64) []*state.Table
 }
 
 // slide emits each group of a shard's next window.
-func (s *slider) slide(i int, shard *state.Shard, start, end int64, emit func(fold.Group)) {
+func (s *slider) slide(i int, shard *state.Shard, start, end int64, emit func(*fold.Group)) {
 	total := s.total.Table(groupsAt(0))
 	mergeAll := func(from *state.Shard, tables ...*state.Table) {
 		for _, table := range tables {
-			for g := range groupsOf(from, table) {
-				s.folder.Merge(s.total, total, g)
-			}
+			s.folder.MergeTable(s.total, total, from, table)
 		}
 	}
 	if q := s.queue(i, shard, start, end); q != nil {
@@ -75,7 +73,7 @@ func (s *slider) slide(i int, shard *state.Shard, start, end int64, emit func(fo
 		mergeAll(shard, panesWithin(shard, partGroups, start, end)...)
 	}
 	mergeAll(shard, panesWithin(shard, partStragglers, start, end)...)
-	for g := range groupsOf(s.total, total) {
+	for g := range fold.Groups(s.total, total) {
 		emit(g)
 	}
 	total.Reset()
@@ -108,7 +106,7 @@ func (s *slider) refill(shard *state.Shard, start, end int64) *paneQueue {
 		if q.setApart(shard, pane) {
 			continue
 		}
-		for g := range groupsOf(shard, pane) {
+		for g := range fold.Groups(shard, pane) {
 			r := replacement{pane: pane.ID.Time, key: len(q.saved), cells: len(q.saved) + len(g.Key)}
 			q.saved = append(append(q.saved, g.Key...), q.front.Get(tuple.Hash(g.Key), g.Key)...)
 			r.end = len(q.saved)
@@ -122,9 +120,7 @@ func (s *slider) refill(shard *state.Shard, start, end int64) *paneQueue {
 func (s *slider) push(q *paneQueue, shard *state.Shard, end int64) {
 	for _, pane := range panesWithin(shard, partGroups, q.loaded, end) {
 		if !q.setApart(shard, pane) {
-			for g := range groupsOf(shard, pane) {
-				s.folder.Merge(q.scratch, q.back, g)
-			}
+			s.folder.MergeTable(q.scratch, q.back, shard, pane)
 		}
 	}
 	q.loaded = end

@@ -79,15 +79,13 @@ func (t *totals) Flush() {
 		return
 	}
 	for key := range t.changed.All {
-		hash := tuple.Hash(key)
-		shard := t.env.Shard(hash)
-		t.emit(fold.Group{Shard: shard, Table: groupsAt(0), Key: key, Cells: shard.Table(groupsAt(0)).Get(hash, key)})
+		t.emit(t.lookUp(groupsAt(0), key))
 	}
 	t.changed.Reset()
 	t.out.flush()
 }
 
-func (t *totals) emit(g fold.Group) {
+func (t *totals) emit(g *fold.Group) {
 	var eventTime int64
 	if t.def.Stamped {
 		eventTime, _ = t.folder.Moment(t.latest, g.Cells)
@@ -104,7 +102,7 @@ func (t *totals) Advance(watermark int64) {
 		return
 	}
 	for shard := range t.env.Owned {
-		for g := range groupsOf(shard, shard.Lookup(groupsAt(0))) {
+		for g := range fold.Groups(shard, shard.Lookup(groupsAt(0))) {
 			t.emit(g)
 		}
 		dropGroups(shard, groupsAt(0))
@@ -141,13 +139,13 @@ func (t *totals) arm(shard *state.Shard, key []byte, expiry int64) {
 func (t *totals) expire(watermark int64) {
 	for shard := range t.env.Owned {
 		for len(shard.Tables(partTimers)) > 0 && keyed.Oldest(partTimers, shard) <= watermark {
-			timers, groups := shard.Tables(partTimers)[0], shard.Table(groupsAt(0))
+			timers := shard.Tables(partTimers)[0]
 			for key := range timers.All {
-				cells := groups.Get(tuple.Hash(key), key)
-				if expiry := t.expiry(cells); cells != nil && expiry > watermark {
+				g := t.lookUp(groupsAt(0), key)
+				if expiry := t.expiry(g.Cells); g.Cells != nil && expiry > watermark {
 					t.arm(shard, key, expiry)
-				} else if cells != nil {
-					t.folder.Erase(fold.Group{Shard: shard, Table: groups.ID, Key: key, Cells: cells})
+				} else if g.Cells != nil {
+					t.folder.Erase(g)
 				}
 			}
 			shard.Drop(timers.ID)

@@ -115,9 +115,9 @@ func (w *windows) Advance(watermark int64) {
 func (w *windows) fire(i int, end int64) {
 	shard, start := w.env.Shards[i], end-w.grid.Size
 	from, to := w.clock.Instant(start), w.clock.Instant(end)
-	emit := func(g fold.Group) { w.out.addWindow(g, from, to) }
+	emit := func(g *fold.Group) { w.out.addWindow(g, from, to) }
 	if w.grid.Slide == w.grid.Size {
-		for g := range groupsOf(shard, shard.Lookup(groupsAt(start))) {
+		for g := range fold.Groups(shard, shard.Lookup(groupsAt(start))) {
 			emit(g)
 		}
 	} else {

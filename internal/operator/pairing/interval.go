@@ -14,8 +14,6 @@ const (
 	shortestPeriod = int64(time.Second / time.Microsecond)
 	// stepsPerPeriod is how finely misses are timed.
 	stepsPerPeriod = 8
-	// rowsWarmed is how many rows have their lists fetched together.
-	rowsWarmed = 128
 )
 
 // Forever is the Within of a join that keeps every row until the input ends. Its sides have no Time.
@@ -101,7 +99,7 @@ func (s *Side) timeOf(b *tuple.Batch, row int) int64 {
 	if s.Time < 0 {
 		return 0
 	}
-	return min(max(int64(b.Columns[s.Time].Words[row]), -window.Horizon), window.Horizon)
+	return window.Confine(int64(b.Columns[s.Time].Words[row]))
 }
 
 // neighbours is the tables of one shard that a row of a period is stored in and looks into. Any may be nil.

@@ -23,6 +23,7 @@ type Latest struct {
 	// watermark is the left input's, once nothing waits.
 	watermark int64
 	byShard   [][]int32
+	guesses   [rowsWarmed]uint32
 }
 
 var (
@@ -73,6 +74,9 @@ func (l *Latest) Process(b *tuple.Batch) {
 func (l *Latest) remember(b *tuple.Batch) {
 	side := &l.Sides[Right]
 	for row, hash := range l.keys.Hashes {
+		if row%rowsWarmed == 0 {
+			l.warm(row)
+		}
 		if Keyless(b, side.Key, row) {
 			continue
 		}
@@ -96,10 +100,10 @@ func (l *Latest) remember(b *tuple.Batch) {
 func (l *Latest) look(b *tuple.Batch) {
 	l.out.begin(Left, b)
 	for row, hash := range l.keys.Hashes {
-		if row%warmRows == 0 && l.tables[l.shardIndex(row)].Len() > cachedRows {
+		if row%rowsWarmed == 0 {
 			l.warm(row)
 		}
-		if found := l.tables[l.shardIndex(row)].Get(hash, l.keys.Key(row)); found != nil {
+		if found, _ := l.tables[l.env.Index(hash)].Peek(l.guesses[row%rowsWarmed], hash, l.keys.Key(row)); found != nil {
 			l.out.add(row, found[8:])
 		} else if l.misses++; l.Outer {
 			l.out.add(row, nil)
@@ -108,19 +112,16 @@ func (l *Latest) look(b *tuple.Batch) {
 	l.out.flush()
 }
 
-// Tables of more than cachedRows do not stay in the processor's cache, and are fetched from for warmRows at a time.
-const cachedRows, warmRows = 512, 64
-
-// warm lets the next lookups wait for memory once, and not each in turn.
+// warm lets the next lookups wait for memory once, and not each in turn. Even a small table needs it, since the
+// input pushes it out of the nearer caches.
 func (l *Latest) warm(from int) {
-	var guesses [warmRows]uint32
-	hashes := l.keys.Hashes[from:min(from+warmRows, len(l.keys.Hashes))]
+	hashes := l.keys.Hashes[from:min(from+rowsWarmed, len(l.keys.Hashes))]
 	for i, hash := range hashes {
-		guesses[i] = l.tables[l.shardIndex(from+i)].Guess(hash)
+		l.guesses[i] = l.tables[l.env.Index(hash)].Guess(hash)
 	}
 	var touched byte
-	for i := range hashes {
-		touched += l.tables[l.shardIndex(from+i)].Touch(guesses[i], len(l.stored))
+	for i, hash := range hashes {
+		touched += l.tables[l.env.Index(hash)].Touch(l.guesses[i], len(l.stored)+len(l.keys.Key(from+i)))
 	}
 	runtime.KeepAlive(touched)
 }

@@ -21,6 +21,9 @@ const (
 	partWaiting = 6
 )
 
+// rowsWarmed is how many rows have their entries fetched together.
+const rowsWarmed = 128
+
 // Side describes the batches of one input.
 type Side struct {
 	Schema tuple.Schema

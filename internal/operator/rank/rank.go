@@ -41,8 +41,8 @@ type Definition struct {
 	By                *expr.Bound
 	Key, Per, Carried []int
 	Added             int
-	// A Windowed top either has a Grid, and Time is the event time; or else Time is the end of a row's window,
-	// and Per holds both of its bounds.
+	// A Windowed top that has a Grid makes windows, and Time is the event time. Otherwise Time is the end of a row's
+	// window, and Per holds both of its bounds; or Time is -1, and the whole input is one window.
 	Grid window.Grid
 	Zone *time.Location
 	Time int

@@ -10,6 +10,7 @@ const boardBytes, recordBytes = 8 << 20, 64
 
 // sifter offers each row to the board of its pane and ranking. A window's best rows are among the best of its panes.
 // A row of a windowed input is taken to be in a window of one microsecond, the last of its own.
+// Without any window, every row is at time 0, in one that only the end of the input closes.
 type sifter struct {
 	*recorder
 	grid  window.Grid
@@ -23,26 +24,37 @@ type sifter struct {
 }
 
 func newSifter(r *recorder, nextEnd int64) sifter {
-	if !r.MakesWindows() {
-		return sifter{recorder: r, grid: window.NewGrid(1, 1), lead: 1, nextEnd: nextEnd}
+	s := sifter{recorder: r, nextEnd: nextEnd}
+	switch {
+	case r.MakesWindows():
+		s.grid, s.clock = r.Grid, window.NewClock(r.Zone, r.Grid)
+	case r.Time >= 0:
+		s.grid, s.lead = window.NewGrid(1, 1), 1
+	default:
+		end := window.Clamp(tuple.EndOfTime)
+		s.grid = window.NewGrid(end, end)
 	}
-	return sifter{recorder: r, grid: r.Grid, clock: window.NewClock(r.Zone, r.Grid), nextEnd: nextEnd}
+	return s
 }
 
 // sift takes a batch. Open gives the board of a row at a grid time, or nil if it has disposed of the row itself.
 // It is not asked about a row of the same pane and ranking as the one before.
 func (s *sifter) sift(b *tuple.Batch, open func(b *tuple.Batch, row int, t int64) *board) {
-	scores, times := s.scores(b), &b.Columns[s.Time]
+	scores := s.scores(b)
 	var ranking *board
 	for row, kind := range scores.Kinds {
 		if kind == unranked {
 			continue
 		}
-		if !window.Holds(times.Kinds[row], times.Words[row]) {
-			s.rejectTimeless(b, row)
-			continue
+		var t int64
+		if s.Time >= 0 {
+			times := &b.Columns[s.Time]
+			if !window.Holds(times.Kinds[row], times.Words[row]) {
+				s.rejectTimeless(b, row)
+				continue
+			}
+			t = s.clock.GridTime(int64(times.Words[row])) - s.lead
 		}
-		t := s.clock.GridTime(int64(times.Words[row])) - s.lead
 		if ranking == nil || uint64(ranking.end-1-t) >= uint64(s.grid.Pane) ||
 			len(s.Per) > 0 && string(s.groups.Key(row)) != string(ranking.group) {
 			if ranking = open(b, row, t); ranking == nil {

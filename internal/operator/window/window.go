@@ -55,5 +55,8 @@ func (g Grid) FirstEnd(t int64) int64 { return Floor(t-g.Size, g.Slide) + g.Slid
 // LastEnd is the end of the last window that holds t.
 func (g Grid) LastEnd(t int64) int64 { return Floor(t, g.Slide) + g.Size }
 
+// Confine brings an event time within the horizon.
+func Confine(t int64) int64 { return min(max(t, -Horizon), Horizon) }
+
 // Clamp brings a watermark near enough to compute with. The ends of time stay beyond every window.
 func Clamp(watermark int64) int64 { return min(max(watermark, -2*Horizon), 2*Horizon) }

@@ -40,10 +40,12 @@ func openFileLog(path string) (*fileLog, error) {
 		return l, nil
 	case err != nil:
 		return nil, err
+	// A newer format may have another checksum, and must not be taken for damage.
+	case len(stored) > 0 && stored[0] > fileLogVersion:
+		return nil, fmt.Errorf("%s has format %d, and this release reads format %d; run a newer release",
+			path, stored[0], fileLogVersion)
 	case end < 1 || crc32.ChecksumIEEE(stored[:end]) != binary.BigEndian.Uint32(stored[end:]):
 		return nil, fmt.Errorf("%s is damaged; put it back from a backup, or start again in an empty folder", path)
-	case stored[0] != fileLogVersion:
-		return nil, fmt.Errorf("%s has format %d, and this release reads format %d", path, stored[0], fileLogVersion)
 	}
 	return l, msgpack.Unmarshal(stored[1:end], l.state.Load())
 }

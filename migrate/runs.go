@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -26,7 +27,7 @@ type runs struct {
 
 // run is one generation's tasks on this node. It is also their engine.Keeper.
 type run struct {
-	// Run is nil if the job would not compile here.
+	// Run is nil if the job cannot run here.
 	*engine.Run
 	refusal    error
 	spec       []byte
@@ -102,12 +103,26 @@ func (p *part) compile(spec []byte) (*engine.Graph, error) {
 	return compile.Compile(decoded, p.node.Setting)
 }
 
+// checkSignatures refuses state that the release which took the job lays out otherwise than this one would.
+func checkSignatures(compiled, recorded []cluster.Demand) error {
+	for i, d := range recorded {
+		if d.Shards > 0 && (i >= len(compiled) || compiled[i].Signature != d.Signature) {
+			return fmt.Errorf("%s: its state has a format that this release does not read (%s); "+
+				"run the release that the job was submitted to, or a newer one, then resume", d.Name, d.Signature)
+		}
+	}
+	return nil
+}
+
 func (p *part) startRun(plan protocol.Run) *run {
 	j, n := p.member.Job, p.node
 	r := &run{
 		part: p, spec: plan.Program.Spec, attempt: j.Attempt, generation: plan.Generation, arrivals: cluster.ShardSet{},
 	}
 	graph, err := p.compile(plan.Program.Spec)
+	if err == nil {
+		err = checkSignatures(graph.Demands(), plan.Program.Demands)
+	}
 	if err != nil {
 		r.refusal = err
 		return r

@@ -137,11 +137,12 @@ func appendTable(data []byte, id TableID, entries []byte) []byte {
 }
 
 func parseDelta(data []byte) (watermark int64, changes []tableChange, err error) {
-	if len(data) == 0 {
+	if len(data) == 0 || data[0] == 0 {
 		return 0, nil, ErrBadDelta
 	}
-	if data[0] != deltaVersion {
-		return 0, nil, fmt.Errorf("state has format %d, and this release reads format %d", data[0], deltaVersion)
+	if data[0] > deltaVersion {
+		return 0, nil, fmt.Errorf("state has format %d, and this release reads format %d; run a newer release",
+			data[0], deltaVersion)
 	}
 	r := deltaReader{rest: data[1:]}
 	watermark = r.signed()

@@ -36,7 +36,7 @@ func (d *doubts) review(flows map[string]cluster.Flow, final bool) {
 	for _, v := range d.graph.Vertices {
 		flow := flows[v.Name]
 		for _, field := range flow.Lacking() {
-			raise(fmt.Sprintf("%s: no tuple has had the field %q, so it is null; check its spelling and case", v.Name, field))
+			raise(fmt.Sprintf("%s: no tuple has had the field %q; check its spelling and case", v.Name, field))
 		}
 		if final && flow.Misses > 0 && flow.Out == 0 {
 			raise(v.Name + ": no tuple found a partner; if a key is text in one input and a number in the other, " +

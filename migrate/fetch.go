@@ -202,14 +202,8 @@ func (p *part) fetchFrom(node string, member protocol.Member, request fetchReque
 	defer cancel()
 	id := request.Shards[0].ID
 	wanted := member.Job.Want.Has(id, node)
-	p.busy.Go(func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		_ = p.changed.until(ctx, &p.mu, func() bool {
-			j := p.member.Job
-			return j.Attempt != member.Job.Attempt || wanted && !j.Want.Has(id, node) || !slices.Contains(j.Recipients(id), node)
-		})
-		cancel()
+	p.cancelWhen(ctx, cancel, func(j *protocol.Job) bool {
+		return j.Attempt != member.Job.Attempt || wanted && !j.Want.Has(id, node) || !slices.Contains(j.Recipients(id), node)
 	})
 	// What did not arrive is still lacking, and is asked for again.
 	_ = fetch(ctx, p.node.Dial, node, request, p.write)

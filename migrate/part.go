@@ -124,6 +124,16 @@ func (p *part) view() protocol.Member {
 	return p.member
 }
 
+// cancelWhen ends a context once the record calls for that.
+func (p *part) cancelWhen(ctx context.Context, cancel context.CancelFunc, over func(*protocol.Job) bool) {
+	p.busy.Go(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_ = p.changed.until(ctx, &p.mu, func() bool { return over(p.member.Job) })
+		cancel()
+	})
+}
+
 // learn takes a record from the leader. It must be quick.
 func (p *part) learn(job *protocol.Job) {
 	p.mu.Lock()
@@ -167,7 +177,8 @@ func (p *part) attend() {
 	for i := range news.Runs {
 		news.Runs[i].Loads = nil
 	}
-	due := p.member.Job.Phase == protocol.Running && time.Since(p.reportedAt) >= reportInterval || !reflect.DeepEqual(news, p.reported)
+	due := p.member.Job.Phase == protocol.Running && time.Since(p.reportedAt) >= reportInterval ||
+		!reflect.DeepEqual(news, p.reported)
 	if due {
 		p.reported, p.reportedAt = news, time.Now()
 	}

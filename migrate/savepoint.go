@@ -42,12 +42,7 @@ func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
 	defer cancel()
 	stalled := time.AfterFunc(exportPatience, cancel)
 	defer stalled.Stop()
-	p.busy.Go(func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		_ = p.changed.until(ctx, &p.mu, func() bool { return p.member.Job.Export == nil || p.member.Job.Export.ID != outcome.ID })
-		cancel()
-	})
+	p.cancelWhen(ctx, cancel, func(j *protocol.Job) bool { return j.Export == nil || j.Export.ID != outcome.ID })
 	root, err := savepoint.Open(j.Export.URL, p.node.Host.Files)
 	if err != nil {
 		return err
@@ -91,7 +86,7 @@ func (p *part) export(j *protocol.Job, outcome *protocol.Outcome) error {
 		return err
 	}
 	if j.Export.Scheduled {
-		if err := root.Prune(ctx, j.Name, j.Run.Program.Savepoints.Keep); err != nil {
+		if err := root.PruneUpTo(ctx, j.Name, j.Export.Began, j.Run.Program.Savepoints.Keep); err != nil {
 			slog.Warn("cannot delete old savepoints", "job", j.Name, "cause", err)
 		}
 	}

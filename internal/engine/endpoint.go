@@ -85,9 +85,7 @@ func (e *endpoint) reject(r tuple.Reject) {
 	t.reject(r)
 }
 
-func (e *endpoint) waiting(cause error) {
-	e.task.Load().loop.announce(func(m *milestones) { m.waiting = cause })
-}
+func (e *endpoint) waiting(cause error) { e.task.Load().loop.announceWaiting(cause) }
 
 func (e *endpoint) acknowledge(epoch uint64) {
 	if source, listens := e.Closer.(connector.Acknowledger); listens {

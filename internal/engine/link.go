@@ -129,7 +129,7 @@ func (k *link) ping(gone <-chan struct{}) {
 		case <-ticker.C:
 		case <-k.nudged:
 		}
-		frame := binary.BigEndian.AppendUint64([]byte{pingFrame}, uint64(time.Since(processStart)))
+		frame := binary.BigEndian.AppendUint64([]byte{pingFrame}, uint64(uptime()))
 		if k.owner.pressure.level.Load() == holding {
 			frame = append(frame, 1)
 		}
@@ -168,7 +168,7 @@ func (k *link) receive() error {
 		case len(frame) >= 9 && frame[0] == pingFrame:
 			k.pinged(binary.BigEndian.Uint64(frame[1:]), len(frame) > 9)
 		case len(frame) == 9 && frame[0] == pongFrame:
-			k.ponged(time.Since(processStart) - time.Duration(binary.BigEndian.Uint64(frame[1:])))
+			k.ponged(uptime() - time.Duration(binary.BigEndian.Uint64(frame[1:])))
 		default:
 			err = errBadFrame
 		}

@@ -40,7 +40,7 @@ type loop struct {
 	computing, halted, over bool
 	cut, committed          cluster.Point
 	ended                   chan struct{}
-	// untidy lists the shards to look at for garbage, one between turns.
+	// untidy lists the shards to tidy, one between turns.
 	untidy                []*state.Shard
 	nextTidy, nextMeasure time.Time
 	uncommitted           int64
@@ -244,18 +244,12 @@ func (l *loop) noticeEnd() {
 	if l.milestones.ended || l.tasks[0].watermark != tuple.EndOfTime {
 		return
 	}
+	var rejected int64
 	if l.owner.Keeper == nil {
 		l.syncSinks()()
-		l.over = true
+		l.over, rejected = true, l.rejected()
 	}
-	l.announce(func(m *milestones) { m.ended, m.rejected = true, max(m.rejected, l.rejectedWithoutEpochs()) })
-}
-
-func (l *loop) rejectedWithoutEpochs() int64 {
-	if l.owner.Keeper != nil {
-		return 0
-	}
-	return l.rejected()
+	l.announce(func(m *milestones) { m.ended, m.rejected = true, max(m.rejected, rejected) })
 }
 
 func (l *loop) rejected() (count int64) {

@@ -37,9 +37,7 @@ func (t *task) openOperator() (err error) {
 func operatorEnv(ctx context.Context, current func() *task) operator.Env {
 	t := current()
 	run := t.loop.owner
-	outage := &connector.Outage{Context: ctx, Waiting: func(cause error) {
-		current().loop.announce(func(m *milestones) { m.waiting = cause })
-	}}
+	outage := &connector.Outage{Context: ctx, Waiting: func(cause error) { current().loop.announceWaiting(cause) }}
 	return operator.Env{
 		Job: run.Job, Vertex: t.vertex.Name, Input: run.Graph.Vertices[t.vertex.Edges[0].From].Name,
 		Task: t.index, Tasks: len(t.layout.Tasks), Tries: cmp.Or(t.vertex.Tries, cluster.DefaultTries),

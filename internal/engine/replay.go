@@ -188,8 +188,3 @@ func (t *task) rejectAfterEnd(f rejectFields) {
 	cause := ended + strings.TrimPrefix(string(f.cause), ended)
 	t.reject(tuple.Reject{Cause: cause, Origin: string(f.origin), Raw: f.raw, Replay: f.replay})
 }
-
-// holdsSource reports whether a source must not read at present.
-func (l *loop) holdsSource() bool {
-	return l.owner.pressure.holds() || l.owner.ReplayFirst && l.cut == cluster.Point{}
-}

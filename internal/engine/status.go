@@ -2,8 +2,6 @@ package engine
 
 import (
 	"math"
-	"sync"
-	"sync/atomic"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 )
@@ -45,6 +43,8 @@ func (l *loop) announce(change func(*milestones)) {
 	l.owner.changed()
 }
 
+func (l *loop) announceWaiting(cause error) { l.announce(func(m *milestones) { m.waiting = cause }) }
+
 // Status gathers the loops' milestones.
 func (r *Run) Status() Status {
 	r.mu.Lock()
@@ -77,44 +77,4 @@ func (r *Run) Status() Status {
 	}
 	s.Hurry = allEnded && !s.Ended || r.pressure.level.Load() >= hurrying
 	return s
-}
-
-// pressure bounds what waits for a commit. It slows only the sources, so barriers always get through.
-type pressure struct {
-	mu    sync.Mutex
-	bytes int64
-	level atomic.Int32
-	// peers counts the other nodes that are at their limit.
-	peers atomic.Int32
-}
-
-// The levels of pressure: from an eighth of the limit a node asks for a barrier, and at the limit it holds the sources.
-const (
-	relaxed = iota
-	hurrying
-	holding
-)
-
-func (p *pressure) holds() bool { return p.level.Load() == holding || p.peers.Load() > 0 }
-
-// addUncommitted notes that a loop has more, or fewer, bytes waiting for a commit.
-func (r *Run) addUncommitted(change int64) {
-	p := &r.pressure
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.bytes += change
-	level := int32(relaxed)
-	if p.bytes >= r.UncommittedLimit {
-		level = holding
-	} else if p.bytes >= r.UncommittedLimit/8 {
-		level = hurrying
-	}
-	if p.level.Swap(level) == level {
-		return
-	}
-	for _, link := range r.links {
-		link.nudge()
-	}
-	r.wakeSources()
-	r.changed()
 }

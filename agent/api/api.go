@@ -151,6 +151,14 @@ func (a *API) Server() *http.Server {
 
 const noLeader = "the cluster has no leader; it needs most of its voters running, which `thalweg nodes` lists"
 
+// whyNoLeader tells an agent that has never been in a cluster from one whose cluster has lost its quorum.
+func (a *API) whyNoLeader() string {
+	if len(a.config.Log.Voters()) == 0 {
+		return "this agent is in no cluster yet; a new one forms once N agents that were started with --expect N have met"
+	}
+	return noLeader
+}
+
 // statusOf gives an error its HTTP status. Clients repeat a request after 423 and 503.
 func statusOf(err error) error {
 	if _, has := errors.AsType[huma.StatusError](err); has {
@@ -189,7 +197,7 @@ func (a *API) declareHealth() {
 		case a.config.Leaving():
 			return huma.Error503ServiceUnavailable("the agent is exiting")
 		case !a.config.Leading() && a.otherLeader() == "":
-			return huma.Error503ServiceUnavailable(noLeader)
+			return huma.Error503ServiceUnavailable(a.whyNoLeader())
 		}
 		return nil
 	})

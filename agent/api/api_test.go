@@ -176,6 +176,14 @@ func TestWithoutALeaderOnlyOverviewsAreAnswered(t *testing.T) {
 	}
 }
 
+func TestAnAgentInNoClusterSaysHowOneForms(t *testing.T) {
+	f := newFake(t)
+	f.set(func() { f.leader, f.voters = "", nil })
+	if err := f.client(t, "b").Delete(t.Context(), "j"); !client.HasStatus(err, 503) || !strings.Contains(err.Error(), "--expect") {
+		t.Fatal(err)
+	}
+}
+
 func TestForwardingEndsWithTheLeadersTerm(t *testing.T) {
 	f := newFake(t)
 	f.set(func() { f.frozen = make(chan struct{}) })

@@ -31,6 +31,7 @@ type fake struct {
 
 	mu     sync.Mutex
 	leader string
+	voters []string
 	calls  []string
 	err    error
 	// frozen, if set, is told of a call, which then never returns.
@@ -40,6 +41,7 @@ type fake struct {
 // newFake serves the API on two nodes of which a leads. A third has failed, and a fourth is only known as a voter.
 func newFake(t *testing.T) *fake {
 	f := &fake{key: transport.GenerateKey(), leader: "a", meshes: map[string]*transport.Mesh{}, urls: map[string]string{}}
+	f.voters = []string{"a", "b", "d"}
 	f.state = protocol.State{
 		Index: 40, Drained: map[string]uint64{"b": 0, "c": 0},
 		Events: []protocol.Event{{Index: 5, Job: "j"}, {Index: 6, Job: "other"}, {Index: 7, Job: "j", Text: "newest"}},
@@ -120,9 +122,14 @@ func (f *fake) Leader() string {
 }
 
 func (f *fake) State() protocol.State                       { return f.state }
-func (f *fake) Voters() []string                            { return []string{"a", "b", "d"} }
 func (f *fake) Changed() <-chan struct{}                    { return f.changed.Next() }
 func (f *fake) Remove(_ context.Context, name string) error { return f.record("remove", name) }
+
+func (f *fake) Voters() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.voters
+}
 
 func (f *fake) Members() []cluster.Node {
 	return []cluster.Node{

@@ -65,7 +65,7 @@ func (a *API) route(needs access) func(huma.Context, func(huma.Context)) {
 			next(ctx)
 		default:
 			ctx.SetHeader("Retry-After", "1")
-			_ = huma.WriteErr(a.huma, ctx, http.StatusServiceUnavailable, noLeader)
+			_ = huma.WriteErr(a.huma, ctx, http.StatusServiceUnavailable, a.whyNoLeader())
 		}
 	}
 }

@@ -190,6 +190,13 @@ func TestRun(t *testing.T) {
 	}
 }
 
+func TestRunWarnsOfWhatItWouldLoseOrMiswrite(t *testing.T) {
+	dir := t.TempDir()
+	expect(t, "run --data-dir "+dir+"/state "+writeFile(t, "job.yaml", echoJob), "", 0, "stdin cannot be read again")
+	toFile := strings.Replace(echoJob, "type: stdout", "type: file, path: "+dir+"/totals.csv", 1)
+	expect(t, "run "+writeFile(t, "job.yaml", toFile), "", 0, "set format: csv")
+}
+
 type closedPipe struct{}
 
 func (closedPipe) Write([]byte) (int, error) { return 0, syscall.EPIPE }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -38,6 +39,11 @@ func (c *cli) run() *cobra.Command {
 		if err := secrets.Check(); err != nil {
 			return exit{exitUsage, err}
 		}
+		if dataDir == "" {
+			// What is said of the other vertices is mostly what a crash costs, and this run would keep nothing anyway.
+			file.warnings = slices.DeleteFunc(file.warnings, func(p job.Problem) bool { return !strings.HasPrefix(p.Path, "sinks.") })
+		}
+		c.warn(args[0], file.warnings)
 		ctx, abort := context.WithCancelCause(cmd.Context())
 		defer abort(nil)
 		signal.Ignore(syscall.SIGPIPE) // so that the write fails instead, and temporary files are removed

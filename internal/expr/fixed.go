@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
-	"slices"
 	"strconv"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -49,30 +48,23 @@ func fixedOf(kind tuple.Kind, word uint64, text []byte) (f fixed) {
 	return f
 }
 
-// appendTo spells all sixteen digits of an everyday number and moves them as blocks, since the branches of strconv
-// on how many there are would be toss-ups.
+// appendTo spells each side of an everyday number's point as one word, since the branches of strconv on how many
+// digits there are would be toss-ups.
 func (f fixed) appendTo(dst []byte) []byte {
-	const block = 16
-	if f.units <= -1e16 || f.units >= 1e16 || f.scale == 0 || f.scale >= block {
+	if f.scale == 0 || f.scale > 8 || f.units/1e8 >= powersOfTen[f.scale] || f.units/1e8 <= -powersOfTen[f.scale] {
 		return placePoint(strconv.AppendInt(dst, f.units, 10), len(dst), f.scale)
 	}
 	if f.units < 0 {
 		dst, f.units = append(dst, '-'), -f.units
 	}
-	high, low := eightDigits(uint64(f.units)/1e8), eightDigits(uint64(f.units)%1e8)
-	zeros := bits.TrailingZeros64(high) >> 3
-	zeros += zeros >> 3 * (bits.TrailingZeros64(low) >> 3)
-	var digits [2 * block]byte
-	binary.LittleEndian.PutUint64(digits[:], high|0x3030303030303030)
-	binary.LittleEndian.PutUint64(digits[8:], low|0x3030303030303030)
-
-	whole := max(1, block-f.scale-zeros)
-	dst = slices.Grow(dst, 2*block)
-	room := dst[len(dst):cap(dst)]
-	*(*[block]byte)(room) = [block]byte(digits[block-f.scale-whole:])
-	room[whole] = '.'
-	*(*[block]byte)(room[whole+1:]) = [block]byte(digits[block-f.scale:])
-	return dst[:len(dst)+whole+1+f.scale]
+	const zeros, lastDigit = 0x3030303030303030, 1 << 56
+	units, one := uint64(f.units), uint64(powersOfTen[f.scale])
+	whole, fraction := eightDigits(units/one), eightDigits(units%one)
+	leading := bits.TrailingZeros64(whole|lastDigit) / 8
+	dst = binary.LittleEndian.AppendUint64(dst, (whole|zeros)>>(8*leading))
+	dst = append(dst[:len(dst)-leading], '.')
+	dst = binary.LittleEndian.AppendUint64(dst, (fraction|zeros)>>(64-8*f.scale))
+	return dst[:len(dst)-8+f.scale]
 }
 
 // eightDigits spreads a number below 10^8 over the bytes of a word, by halves, with its first digit in the lowest.

@@ -15,6 +15,8 @@ const (
 	memoKeyBytes = 11
 	// memoRun is how many rows are looked up together, few enough for their entries to stay in the nearest cache.
 	memoRun = 256
+	// memoMisses is how many misses are worth fetching together. Waiting for more would miss a new key's next rows too.
+	memoMisses = 32
 )
 
 // memo remembers where short keys are in one table that is never cut, so that a row of such a key costs two loads,
@@ -80,9 +82,17 @@ func (m *memo) locate(slots []fold.Slot, rows []int32, keys *tuple.Column, shard
 		run := rows[from:min(from+memoRun, len(rows))]
 		m.ask(run, keys)
 		m.fetch(len(run))
-		misses += m.recall(slots[from:], run, shard, m.missed[misses:], from)
+		if misses += m.recall(slots[from:], run, shard, m.missed[misses:], from); misses >= memoMisses {
+			m.learn(slots, rows, keys, m.missed[:misses], size)
+			misses = 0
+		}
 	}
-	missed := m.missed[:misses]
+	m.learn(slots, rows, keys, m.missed[:misses], size)
+}
+
+// learn has the table find the slots that were missed, and remembers their keys.
+func (m *memo) learn(slots []fold.Slot, rows []int32, keys *tuple.Column, missed []int32, size int) {
+	table := m.table
 	for _, i := range missed {
 		m.hashes[i] = tuple.Hash(keys.Bytes(int(rows[i])))
 	}

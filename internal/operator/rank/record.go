@@ -43,8 +43,10 @@ type recorder struct {
 	// carried lists the input columns that a record holds, and places where each goes in the output.
 	carried, places []int
 	evaluator       *expr.Evaluator
-	// groups holds the key of each row's ranking or, without Per, of the only one.
+	// groups holds the key of each row's ranking or, if the batch is of a sole ranking, that of its first row.
 	groups  tuple.Keys
+	sole    bool
+	first   tuple.Batch
 	checked tuple.Column
 	scratch record
 	out     *tuple.Batch
@@ -55,12 +57,20 @@ func newRecorder(d *Definition, env keyed.Env, carried []int, added int) *record
 	for i := range carried {
 		r.places = append(r.places, i)
 	}
-	r.groups.Fill(&tuple.Batch{Len: 1}, nil)
 	return r
 }
 
+func (r *recorder) findGroups(b *tuple.Batch) {
+	varies := func(column int) bool { return !b.Columns[column].Uniform(0, b.Len) }
+	if r.sole = b.Len > 0 && !slices.ContainsFunc(r.Per, varies); r.sole {
+		r.first.Select(b, []int32{0})
+		b = &r.first
+	}
+	r.groups.Fill(b, r.Per)
+}
+
 func (r *recorder) group(row int) (hash uint64, key []byte) {
-	if len(r.Per) == 0 {
+	if r.sole {
 		row = 0
 	}
 	return r.groups.Hashes[row], r.groups.Key(row)
@@ -71,11 +81,9 @@ const unranked = tuple.Bool
 
 // scores starts on a batch: it returns each row's score, and rejects the rows that cannot be ranked.
 func (r *recorder) scores(b *tuple.Batch) *tuple.Column {
-	if len(r.Per) > 0 {
-		r.groups.Fill(b, r.Per)
-	}
+	r.findGroups(b)
 	column, failures := r.evaluator.Eval(b)
-	if !slices.ContainsFunc(column.Kinds, func(kind tuple.Kind) bool { return kind != tuple.Int }) {
+	if column.All(tuple.Int) {
 		return column
 	}
 	r.checked.Reset()

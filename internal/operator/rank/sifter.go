@@ -56,7 +56,7 @@ func (s *sifter) sift(b *tuple.Batch, open func(b *tuple.Batch, row int, t int64
 			t = s.clock.GridTime(int64(times.Words[row])) - s.lead
 		}
 		if ranking == nil || uint64(ranking.end-1-t) >= uint64(s.grid.Pane) ||
-			len(s.Per) > 0 && string(s.groups.Key(row)) != string(ranking.group) {
+			!s.sole && string(s.groups.Key(row)) != string(ranking.group) {
 			if ranking = open(b, row, t); ranking == nil {
 				continue
 			}

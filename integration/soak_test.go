@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build e2e && linux && amd64
 
 package integration
 
@@ -7,176 +7,174 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/thalweg-io/thalweg/integration/lab"
-	"github.com/thalweg-io/thalweg/internal/client"
 )
 
 var (
-	soakFaults = flag.Int("faults", 30, "how many faults TestSoak causes")
-	soakSeed   = flag.Uint64("seed", 1, "chooses TestSoak's faults; their timing against the job still varies")
+	soakLength = flag.Duration("length", 15*time.Second, "for how long TestSoak causes faults")
+	soakSeed   = flag.Uint64("seed", 1, "chooses TestSoak's faults; their timing against the jobs still varies")
+	soakLeak   = flag.Int("leak", 0, "has TestSoak's agents lose this many bytes, a goroutine and a descriptor at each reading")
 )
 
+// Raft's log and the copies' files take minutes to reach their bounds, so a shorter soak shows no trend.
+const trendLength = 10 * time.Minute
+
+var skews = []time.Duration{
+	0, 2 * time.Second, -2 * time.Second, 90 * time.Second, -90 * time.Second, time.Hour, -time.Hour, 400 * 24 * time.Hour, -26 * time.Hour,
+}
+
 type soak struct {
-	*trial
+	probedRig
 	random *rand.Rand
-}
+	// A kill would wipe out what an agent has leaked, so veterans are only ever frozen.
+	veterans, mortals []*lab.Node
+	// jobs has one of each shape, which stay throughout, and at times a guest after them.
+	jobs []*fedJob
 
-// A fault's cause returns whether it happened, and leaves every agent started.
-type fault struct {
-	kind   string
-	weight int
-	cause  func(soak) bool
-}
+	// running has the sums over all agents, and drained each veteran's own in each role.
+	running series
+	drained map[string]series
 
-var faults = []fault{
-	{"kill a worker", 5, func(s soak) bool { return s.outage(s.worker()) }},
-	{"kill the leader", 2, func(s soak) bool { return s.outage(s.leader()) }},
-	{"freeze a worker", 2, func(s soak) bool { return s.stall(s.worker()) }},
-	{"freeze the leader", 1, func(s soak) bool { return s.stall(s.leader()) }},
-	{"restart at once", 3, func(s soak) bool { return s.bounce(s.worker()) }},
-	{"kill two", 2, soak.killTwo},
-	{"kill during recovery", 2, soak.killDuringRecovery},
-	{"kill during a move", 2, soak.killDuringMove},
-	{"kill all", 1, func(s soak) bool { return s.bounce(s.Nodes...) }},
-	{"migrate", 4, soak.migrate},
-	{"scale", 3, soak.scale},
+	caused map[string]int
+	// veteranLed counts the faults under a veteran.
+	veteranLed int
+	submitted  int
+	checked    int64
 }
 
 func TestSoak(t *testing.T) {
-	r := startRig(t, plain(5))
-	r.awaitVoters(5)
-	j := r.begin("soak", workload{})
+	s := &soak{
+		probedRig: startProbedRig(t, time.Hour, -90*time.Second, 0, -time.Hour, 2*time.Second),
+		drained:   map[string]series{}, caused: map[string]int{},
+	}
+	// Elections favour the first names, so this has both kinds lead.
+	n := s.Nodes
+	s.veterans, s.mortals = []*lab.Node{n[1], n[3]}, []*lab.Node{n[0], n[2], n[4]}
+	s.awaitVoters(len(s.Nodes))
+	fresh := s.readIdle()
+	for i, name := range []string{"counts", "pairs", "visits"} {
+		s.submit(name, jobShapes[i])
+	}
+	s.awaitCommits()
+	s.bounce(s.Nodes...) // the veterans' last death
+
+	began := time.Now()
+	defer s.report(began)
+	s.causeFaults(began.Add(*soakLength))
+	s.settle()
+	for _, j := range s.jobs {
+		s.checked += j.finish()
+	}
+	if *soakLength >= trendLength {
+		s.requireFlat()
+	}
+	s.requireNothingLeft(fresh)
+}
+
+func (s *soak) submit(name string, shape func(*fedJob, string)) {
+	s.jobs = append(s.jobs, s.submitFed(name, shape))
+	s.submitted++
+}
+
+func (s *soak) causeFaults(until time.Time) {
 	var deck []fault
-	for _, f := range faults {
-		deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
-	}
-	counts, spent, commits, began := map[string]int{}, map[string]time.Duration{}, 0, time.Now()
-	defer func() {
-		fmt.Printf("seed %d, %s, %d rows; a commit was seen after %d faults\n",
-			*soakSeed, time.Since(began).Round(time.Second), published(j.totals), commits)
-		for _, kind := range slices.Sorted(maps.Keys(counts)) {
-			fmt.Printf("%6d  %-22s %s each\n", counts[kind], kind, (spent[kind] / time.Duration(counts[kind])).Round(time.Millisecond))
-		}
-	}()
-	for step, done := uint64(0), 0; done < *soakFaults; step++ {
-		if int(step) > done+done/10+5 {
-			t.Fatalf("only %d of %d faults could be caused", done, step)
-		}
+	for step, missed := 0, 0; time.Now().Before(until); step++ {
 		// Each step has a stream of its own, so that what the cluster happens to do cannot shift the later choices.
-		s := soak{j, rand.New(rand.NewPCG(*soakSeed, step))}
-		f, from, at := pick(s, deck), published(j.totals), time.Now()
-		t.Logf("%s fault %d: %s", at.Format("15:04:05.000"), done+1, f.kind)
-		if !f.cause(s) {
-			continue
+		s.random = rand.New(rand.NewPCG(*soakSeed, uint64(step)))
+		if len(deck) == 0 {
+			deck = s.shuffledFaults()
 		}
-		if published(j.totals) > from {
-			commits++
+		f, leader := deck[0], s.leader()
+		deck = deck[1:]
+		s.t.Logf("%s step %d, under %s: %s", time.Now().Format("15:04:05.000"), step, leader.Name, f.kind)
+		if f.cause(s) {
+			s.caused[f.kind]++
+			if slices.Contains(s.veterans, leader) {
+				s.veteranLed++
+			}
+		} else if missed++; missed > step/10+5 {
+			s.t.Fatalf("%d of %d faults could not be caused", missed, step+1)
 		}
-		done, counts[f.kind], spent[f.kind] = done+1, counts[f.kind]+1, spent[f.kind]+time.Since(at)
+		// Every other fault strikes a cluster that is still getting over the last.
+		if step%2 == 1 {
+			s.settle()
+			s.readRunning()
+			s.dally(min(*soakLength/100, 4*time.Second))
+		}
 	}
-	r.awaitAlive()
-	j.end(atLeastOnce)
 }
 
-func pick[T any](s soak, among []T) T { return among[s.random.IntN(len(among))] }
-
-// dally varies where in the job's work the next step lands.
-func (s soak) dally(most time.Duration) { time.Sleep(time.Duration(s.random.Int64N(int64(most)))) }
-
-// worker is a node with a task, once the cluster can take the loss of any one node.
-func (s soak) worker() *lab.Node {
-	s.awaitAlive()
-	return s.Node(pick(s, s.awaitWhole().Tasks).Node)
+func (s *soak) readRunning() {
+	var sum reading
+	for _, node := range s.Nodes {
+		if *soakLeak > 0 {
+			s.plantLeak(node, *soakLeak)
+		}
+		for i, value := range s.read(node) {
+			sum[i] += value
+		}
+	}
+	s.running = append(s.running, sum)
 }
 
-// revive starts agents, and waits until they have caught up enough to serve.
-func (s soak) revive(nodes ...*lab.Node) {
-	s.launch(nodes...)
-	for _, node := range nodes {
-		await(s.t, node.Name+" to serve", func() error {
-			_, err := look(s.rig, node, (*client.Client).Nodes)
-			return err
+func (s *soak) requireFlat() {
+	if risen := s.running.growth(len(s.Nodes)); risen != nil {
+		s.t.Errorf("over all agents: %q", risen)
+	}
+	for role, readings := range s.drained {
+		if risen := readings.growth(1); risen != nil {
+			s.t.Errorf("%s: %q", role, risen)
+		}
+	}
+	if s.veteranLed == 0 {
+		s.t.Error("no veteran ever led, so a leader's leaks would not show")
+	}
+}
+
+// readIdle gives the most that any agent uses, which is the leader's due.
+func (s *soak) readIdle() (most reading) {
+	for _, node := range s.Nodes {
+		for i, value := range s.read(node) {
+			most[i] = max(most[i], value)
+		}
+	}
+	return most
+}
+
+// requireNothingLeft is for a cluster without jobs, where even a rare leak stands out.
+func (s *soak) requireNothingLeft(fresh reading) {
+	for _, node := range s.Nodes {
+		var now reading
+		await(s.t, node.Name+" to let go of the deleted jobs", func() error {
+			time.Sleep(10 * poll)
+			if copies := sizeOf(filepath.Join(node.DataDir, "jobs")); copies > 0 {
+				return fmt.Errorf("it has %d bytes of copies", copies)
+			}
+			now = s.read(node)
+			if left := now.residue(fresh); left != nil {
+				return fmt.Errorf("%q\n%s", left, s.stacks(node))
+			}
+			return nil
 		})
+		s.t.Logf("%s is idle at %v; fresh was %v", node.Name, now, fresh)
 	}
 }
 
-func (s soak) outage(node *lab.Node) bool {
-	s.worker()
-	s.dally(50 * time.Millisecond)
-	s.kill(node)
-	s.awaitCommit()
-	s.revive(node)
-	return true
-}
-
-func (s soak) stall(node *lab.Node) bool {
-	s.worker()
-	thaw := s.freeze(node)
-	if s.random.IntN(2) == 0 {
-		s.dally(time.Second) // about when it is given up for dead
-	} else {
-		s.awaitCommit()
+func (s *soak) report(began time.Time) {
+	faults := 0
+	for _, kind := range slices.Sorted(maps.Keys(s.caused)) {
+		fmt.Printf("%6d  %s\n", s.caused[kind], kind)
+		faults += s.caused[kind]
 	}
-	thaw()
-	return true
-}
-
-func (s soak) bounce(nodes ...*lab.Node) bool {
-	s.kill(nodes...)
-	s.revive(nodes...)
-	s.awaitCommit()
-	return true
-}
-
-func (s soak) killTwo() bool {
-	first := s.worker()
-	return s.bounce(first, pick(s, s.awake(first)))
-}
-
-func (s soak) killDuringRecovery() bool {
-	first := s.worker()
-	s.kill(first)
-	s.dally(80 * time.Millisecond)
-	s.launch(first)
-	return s.bounce(pick(s, s.awake(first)))
-}
-
-// migration picks a task, and a node that it is not on.
-func (s soak) migration() (client.Task, *lab.Node) {
-	s.awaitAlive()
-	task := pick(s, s.awaitWhole().Tasks)
-	return task, pick(s, s.awake(s.Node(task.Node)))
-}
-
-// happened tolerates a move that is refused or undone, as the last fault may still be playing out.
-func (s soak) happened(err error) bool {
-	if err != nil {
-		s.t.Log(err)
+	fmt.Printf("seed %d, %s: %d faults, %d of them under a leader that is never killed; %d jobs, %d rows checked\n",
+		*soakSeed, time.Since(began).Round(time.Second), faults, s.veteranLed, s.submitted, s.checked)
+	fmt.Printf("all agents together, with the median and range in each third:\n%s", s.running)
+	for _, role := range slices.Sorted(maps.Keys(s.drained)) {
+		fmt.Printf("%s, drained:\n%s", role, s.drained[role])
 	}
-	return err == nil
-}
-
-func (s soak) killDuringMove() bool {
-	task, target := s.migration()
-	leader := s.leader()
-	_, err := s.api(leader).Migrate(patient(s.t), s.name, task.Vertex, client.Migration{To: target.Name, Task: &task.Index})
-	s.dally(60 * time.Millisecond)
-	return s.happened(err) && s.bounce(pick(s, []*lab.Node{leader, s.Node(task.Node), target}))
-}
-
-func (s soak) migrate() bool {
-	task, target := s.migration()
-	return s.happened(s.try("migrate", s.name, fmt.Sprint(task.Vertex, "/", task.Index), "--to", target.Name))
-}
-
-func (s soak) scale() bool {
-	s.awaitAlive()
-	vertex := pick(s, []string{"totals", "windows", "live"})
-	now := len(hosts(s.awaitWhole(), vertex))
-	tasks := pick(s, slices.DeleteFunc([]int{1, 2, 3, 4}, func(n int) bool { return n == now }))
-	return s.happened(s.try("scale", s.name, vertex, fmt.Sprint(tasks)))
 }

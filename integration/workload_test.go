@@ -32,6 +32,8 @@ var vertices = []string{"numbers", "keyed", "totals", "windows", "totals-file", 
 type workload struct {
 	count, rate int64
 	flatOut     bool
+	// source, if set, has the keys of a source that stands in for generate.
+	source string
 	// header holds more top-level keys. pin is added to every vertex, and pins to those that it names.
 	header, pin string
 	pins        map[string]string
@@ -60,7 +62,7 @@ func (w workload) text(name string, o outputs) string {
 policy: round-robin
 %s
 sources:
-  numbers: {type: generate, %stime: {field: seq, format: unix, max_delay: 0s}}
+  numbers: {%stime: {field: seq, format: unix, max_delay: 0s}}
 operators:
   keyed: {type: map, inputs: [numbers], set: {key: seq %% %d, lane: seq %% %d}}
   totals: {type: aggregate, inputs: [keyed], key: [key], parallelism: {min: 1, max: 8}, emit: every,
@@ -71,7 +73,7 @@ sinks:
   totals-file: {type: file, inputs: [totals], path: %q, shared: true}
   windows-file: {type: file, inputs: [windows], path: %q, shared: true}
   live: {type: tcp, inputs: [totals], address: %q}
-`, name, w.header, pace, keys, lanes, windowSize, o.totals, o.windows, o.live.address)
+`, name, w.header, cmp.Or(w.source, "type: generate, "+pace), keys, lanes, windowSize, o.totals, o.windows, o.live.address)
 	for _, vertex := range vertices {
 		if pin := w.pin + w.pins[vertex]; pin != "" {
 			text = strings.Replace(text, " "+vertex+": {", " "+vertex+": {"+pin+", ", 1)
@@ -133,7 +135,10 @@ func (j *trial) now() client.Status {
 func (j *trial) due() int64 { return int64(time.Since(j.started).Seconds() * float64(j.rate)) }
 
 // published is one more than the greatest seq near the end of a file of totals.
-func published(path string) int64 {
+func published(path string) int64 { return runningTotals.reached(path) }
+
+// reached is one more than the greatest index near the end of a file.
+func (ref reference) reached(path string) int64 {
 	file, err := os.Open(path)
 	if err != nil {
 		return 0
@@ -145,7 +150,7 @@ func published(path string) int64 {
 	}
 	tail := make([]byte, min(info.Size(), 8<<10))
 	n, _ := file.ReadAt(tail, info.Size()-int64(len(tail)))
-	return runningTotals.read(tail[:n]).end
+	return ref.read(tail[:n]).end
 }
 
 // awaitCommit waits until a tuple that is not due yet has been committed and published.
@@ -164,7 +169,12 @@ func (j *trial) awaitCommit() {
 // awaitWhole waits until every shard has its copies again.
 func (j *trial) awaitWhole() client.Status {
 	j.t.Helper()
-	return j.awaitStatus(j.name, "to run with all its copies", func(s client.Status) bool {
+	return j.awaitCopies(j.name)
+}
+
+func (r *rig) awaitCopies(job string) client.Status {
+	r.t.Helper()
+	return r.awaitStatus(job, "to run with all its copies", func(s client.Status) bool {
 		return s.State == client.Running && s.Copies.Short == 0 && s.Move == nil
 	})
 }

@@ -17,9 +17,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/thalweg-io/thalweg/bench/harness"
 	"github.com/thalweg-io/thalweg/integration/lab"
 	"github.com/thalweg-io/thalweg/internal/simulate"
-	"github.com/thalweg-io/thalweg/internal/transport"
 	"github.com/thalweg-io/thalweg/policy"
 )
 
@@ -124,7 +124,7 @@ func (o *options) prepare() (err error) {
 	if o.rtt, err = filepath.Abs(o.rtt); err != nil {
 		return err
 	}
-	shape, err := transport.ParseShape(o.rtt, "")
+	shape, err := simulate.ParseShape(o.rtt, "")
 	if err != nil {
 		return err
 	}
@@ -155,6 +155,15 @@ func measureAll(opts options, chosen []scenario) error {
 	if err := os.MkdirAll(cache, 0o700); err != nil {
 		return err
 	}
+	binary, err := lab.Binary()
+	if err != nil {
+		return err
+	}
+	release, err := harness.Pin(binary)
+	if err != nil {
+		return err
+	}
+	defer release()
 	fmt.Printf("%d cores, %s/%s. One run, with quotas over %v, the round trips of %s and the rates of %s.\n\n",
 		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, opts.period, filepath.Base(opts.rtt), filepath.Base(opts.rates))
 	fmt.Println("| scenario | figure | measured | target | met |\n|---|---|---|---|---|")

@@ -10,7 +10,6 @@ import (
 
 	"github.com/thalweg-io/thalweg/bench/harness"
 	"github.com/thalweg-io/thalweg/internal/simulate"
-	"github.com/thalweg-io/thalweg/internal/transport"
 	"github.com/thalweg-io/thalweg/policy"
 )
 
@@ -57,7 +56,7 @@ func (s *site) predict(ctx context.Context, j job) (planned, simulated float64, 
 
 // clusterFile describes the site as its owner would, with nothing measured.
 func (s *site) clusterFile(ctx context.Context) (string, error) {
-	shape, err := transport.ParseShape(s.layout.rtt, "")
+	shape, err := simulate.ParseShape(s.layout.rtt, "")
 	if err != nil {
 		return "", err
 	}

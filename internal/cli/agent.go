@@ -15,7 +15,7 @@ import (
 
 	"github.com/thalweg-io/thalweg/agent"
 	"github.com/thalweg-io/thalweg/internal/connector"
-	"github.com/thalweg-io/thalweg/internal/transport"
+	"github.com/thalweg-io/thalweg/internal/simulate"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
 
@@ -104,7 +104,7 @@ func (f *agentFlags) resolve(flags *pflag.FlagSet, log io.Writer) (err error) {
 		}
 		f.Labels[key] = value
 	}
-	if f.Shape, err = transport.ParseShape(f.rtt, f.bandwidth); err != nil {
+	if f.Shape, err = simulate.ParseShape(f.rtt, f.bandwidth); err != nil {
 		return exit{exitUsage, err}
 	}
 	if f.Files, err = connector.Allow(f.allowPaths...); err != nil {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/thalweg-io/thalweg/internal/client"
 	"github.com/thalweg-io/thalweg/internal/connector"
+	"github.com/thalweg-io/thalweg/internal/simulate"
 	"github.com/thalweg-io/thalweg/internal/transport"
 )
 
@@ -113,7 +114,7 @@ func (d *devCluster) domainNames() ([]string, error) {
 	if d.size < 1 || d.size > maxDevNodes {
 		return nil, fmt.Errorf("--nodes is from 1 to %d, not %d", maxDevNodes, d.size)
 	}
-	shape, err := transport.ParseShape(d.rtt, d.bandwidth)
+	shape, err := simulate.ParseShape(d.rtt, d.bandwidth)
 	if err != nil {
 		return nil, err
 	}

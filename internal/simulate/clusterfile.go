@@ -88,11 +88,9 @@ func (b *byteSize) UnmarshalText(text []byte) error {
 type bandwidth float64
 
 func (b *bandwidth) UnmarshalText(text []byte) error {
-	shape, err := transport.ParseShape("", string(text))
-	if err != nil || shape == nil {
+	if *b = bandwidth(bitsPerSecond(string(text)) / 8); *b == 0 {
 		return &job.KeyError{Cause: fmt.Sprintf("%.80q is not a bandwidth", text), Fix: "write it like 100Mbit or 1Gbit"}
 	}
-	*b = bandwidth(shape.BitsPerSecond / 8)
 	return nil
 }
 
@@ -147,10 +145,9 @@ func LoadCluster(path string) (*Cluster, error) {
 func (c *Cluster) fill(path string, keys clusterKeys, problems *job.Problems) {
 	var trace *transport.Shape
 	if keys.RoundTrips != "" {
-		absolute, _ := filepath.Abs(beside(path, keys.RoundTrips)) // so that it cannot be taken for a duration
 		var err error
-		if trace, err = transport.ParseShape(absolute, ""); err != nil {
-			problems.Add("round_trips", cmp.Or(errors.Unwrap(err), err))
+		if trace, err = readRoundTrips(beside(path, keys.RoundTrips)); err != nil {
+			problems.Add("round_trips", err)
 			return
 		}
 	}

@@ -2,14 +2,18 @@ package simulate
 
 import (
 	"cmp"
-	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"math"
 	"os"
 	"slices"
-	"strconv"
-	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/thalweg-io/thalweg/internal/format"
+	"github.com/thalweg-io/thalweg/internal/job"
+	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
 const secondsPerDay = 86400
@@ -27,10 +31,24 @@ func readJSON(path string, target any) error {
 		return err
 	}
 	defer file.Close()
-	if err := json.NewDecoder(file).Decode(target); err != nil {
+	if err := json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(target); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+// readTable reads a CSV file that has some rows, and no empty cell in the given columns.
+func readTable(path string, columns job.Mapping[string]) ([]format.Row, error) {
+	rows, err := format.ReadTable(path, columns)
+	if err == nil && len(rows) == 0 {
+		return nil, fmt.Errorf("%s has no rows below its header", path)
+	}
+	for _, row := range rows {
+		if i := slices.IndexFunc(row.Cells, func(cell tuple.Value) bool { return cell.Kind == tuple.Null }); i >= 0 {
+			return nil, fmt.Errorf("%s:%d: %s is empty", path, row.Line, columns[i].Key)
+		}
+	}
+	return rows, err
 }
 
 // readFaults reads a list of {node_id, event_time, event_type}, whose times are in days.
@@ -62,27 +80,19 @@ func readFaults(path string, nodes int) (faults []fault, err error) {
 // ratePoint says by what factor every source's rate is scaled, from some seconds into the run.
 type ratePoint struct{ at, factor float64 }
 
-// readRates reads rows of timestamp and value after a header, and scales the values so that their mean is 1.
+// readRates reads the columns timestamp and value, and scales the values so that their mean is 1.
 func readRates(path string) (points []ratePoint, err error) {
-	file, err := os.Open(path)
+	rows, err := readTable(path, job.Mapping[string]{{Key: "timestamp", Value: "time"}, {Key: "value", Value: "float"}})
 	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	reader := csv.NewReader(file)
-	reader.FieldsPerRecord = 2
-	rows, err := reader.ReadAll()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; the columns are timestamp and value", path, err)
+		return nil, fmt.Errorf("%w; the columns are timestamp and value, such as 2014-07-01 00:30:00 and 120", err)
 	}
 	var sum float64
-	for i := 1; i < len(rows); i++ {
-		at, errTime := time.Parse(time.DateTime, rows[i][0])
-		value, errValue := strconv.ParseFloat(rows[i][1], 64)
-		if errTime != nil || errValue != nil || !(value >= 0) || math.IsInf(value, 0) {
-			return nil, fmt.Errorf("%s:%d: expected a time like 2014-07-01 00:30:00, and a value that is not negative", path, i+1)
+	for _, row := range rows {
+		value := row.Cells[1].Float()
+		if !(value >= 0) || math.IsInf(value, 0) {
+			return nil, fmt.Errorf("%s:%d: a rate cannot be %v", path, row.Line, value)
 		}
-		points, sum = append(points, ratePoint{float64(at.Unix()), value}), sum+value
+		points, sum = append(points, ratePoint{float64(row.Cells[0].Int()) / 1e6, value}), sum+value
 	}
 	if sum == 0 {
 		return nil, fmt.Errorf("%s has no value above 0", path)

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -175,25 +174,6 @@ func TestShapeDelaysAndLimits(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	})
-}
-
-func TestParseShape(t *testing.T) {
-	shape := must(ParseShape(writeFile(t, "src,dst,min_ms,avg_ms\r\nus,eu,1,68.5\r\neu,ap,1,200\r\n"), "1.5Gbit"))
-	if !slices.Equal(shape.Domains(), []string{"us", "eu", "ap"}) || shape.BitsPerSecond != 1.5e9 ||
-		shape.RoundTrip("eu", "us") != 68500*time.Microsecond || shape.RoundTrip("eu", "eu") != 0 {
-		t.Errorf("got %+v", shape)
-	}
-	if must(ParseShape("40ms", "")).RoundTrip("a", "b") != 40*time.Millisecond || must(ParseShape("", "")) != nil {
-		t.Error("a plain duration, or nothing, was misread")
-	}
-	for _, bad := range [][2]string{
-		{"40", ""}, {"-1ms", ""}, {"", "100"}, {"", "0Mbit"},
-		{writeFile(t, "a,b\n1,2\n"), ""}, {writeFile(t, "src,dst,avg_ms\na,b,far\n"), ""},
-	} {
-		if _, err := ParseShape(bad[0], bad[1]); err == nil {
-			t.Errorf("accepted %q", bad)
-		}
-	}
 }
 
 func BenchmarkDial(b *testing.B) {

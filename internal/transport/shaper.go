@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -126,7 +127,7 @@ func land(ctx context.Context, to io.WriteCloser, flight <-chan chunk, window *s
 	for {
 		select {
 		case next := <-flight:
-			if sleep(ctx, time.Until(next.arrival)) != nil || len(next.bytes) == 0 {
+			if sleepUntil(ctx, next.arrival) != nil || len(next.bytes) == 0 {
 				return
 			}
 			if _, err := to.Write(next.bytes); err != nil {
@@ -137,6 +138,16 @@ func land(ctx context.Context, to io.WriteCloser, flight <-chan chunk, window *s
 			return
 		}
 	}
+}
+
+// sleepUntil leaves the last millisecond to the kernel. Go's timers can be that late, which would lengthen the link.
+func sleepUntil(ctx context.Context, moment time.Time) error {
+	err := sleep(ctx, time.Until(moment)-time.Millisecond)
+	for err == nil && time.Now().Before(moment) {
+		rest := unix.NsecToTimeval(max(0, time.Until(moment).Nanoseconds()))
+		_, _ = unix.Select(0, nil, nil, nil, &rest) // a signal only ends it early
+	}
+	return err
 }
 
 func (c *slowConn) Read(p []byte) (int, error) { return c.arrived.Read(p) }

@@ -150,7 +150,7 @@ func (d *Decoder) parseCSV(row []byte) error {
 		}
 	}
 	d.begin()
-	verbatim := !t.padded && !t.commas && len(d.input.Missing) == 0 && d.record < 0
+	verbatim := !t.padded && !t.commas && d.input.Decimal == "" && len(d.input.Missing) == 0 && d.record < 0
 	for i, slot := range t.slots {
 		if cell := &t.cells[i]; verbatim && !cell.quoted && len(cell.text) > 0 {
 			d.setBytes(slot, tuple.String, cell.text)
@@ -185,8 +185,12 @@ func (d *Decoder) putCell(name []byte, slot int, cell csvCell) {
 	if d.table.padded && !cell.quoted {
 		text = bytes.TrimSpace(text)
 	}
-	if d.table.commas && (slot < 0 || d.slots[slot].kind != tuple.String) {
+	switch {
+	case slot >= 0 && d.slots[slot].kind == tuple.String:
+	case d.table.commas:
 		text = withDecimalPoint(text, ',', d.input.Decimal == ",", d.room(slot))
+	case d.input.Decimal == "." && bytes.IndexByte(text, ',') >= 0:
+		text = withDecimalPoint(text, '.', true, d.room(slot))
 	}
 	switch {
 	case len(text) > 0 && len(d.input.Missing) == 0:

@@ -224,9 +224,15 @@ func (d *Decoder) adoptHeader(row *sampleRow) error {
 			return fmt.Errorf("columns %d and %d are both named %q; rename one", columns[0]+1, columns[1]+1, slot.name)
 		}
 		if t.slots[columns[0]] >= 0 {
-			return fmt.Errorf("the job spells one column both %q and %q; use one spelling", names[columns[0]], slot.name)
+			return twoSpellings(names[columns[0]], slot.name)
 		}
 		t.slots[columns[0]], names[columns[0]] = i, slot.name
+	}
+	// A type that is declared under one spelling would not reach the column under another.
+	for _, declared := range d.input.Fields {
+		if column := columnsNamed(row.names, declared.Key)[0]; t.slots[column] >= 0 && names[column] != declared.Key {
+			return twoSpellings(declared.Key, names[column])
+		}
 	}
 	seen := map[string]bool{}
 	for i, name := range names {
@@ -240,4 +246,8 @@ func (d *Decoder) adoptHeader(row *sampleRow) error {
 	}
 	d.table = t
 	return nil
+}
+
+func twoSpellings(a, b string) error {
+	return fmt.Errorf("the job spells one column both %q and %q; use one spelling, also under fields and time", a, b)
 }

@@ -118,3 +118,25 @@ func TestASmallTableIsReadWholeOrNotAtAll(t *testing.T) {
 		}
 	}
 }
+
+func TestATypeDeclaredUnderAnotherSpellingIsRefused(t *testing.T) {
+	for header, refused := range map[string]bool{"Shop,Price": true, "price,Price": false} {
+		in := Input{Format: "csv", Typing: Typing{Fields: job.Mapping[string]{{Key: "Price", Value: "decimal"}}}}
+		layout, err := in.Layout("", tuple.Needs{"price": true}, true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = layout.NewDecoder().readHeader([]byte(header), true)
+		if strings.Contains(fmt.Sprint(err), `both "Price" and "price"`) != refused {
+			t.Errorf("%s: %v", header, err)
+		}
+	}
+}
+
+func TestADecimalPointLetsCommasGroupUndeclaredNumbers(t *testing.T) {
+	in := Input{Format: "csv", Typing: Typing{Decimal: "."}}
+	got := convert(t, in, Output{}, "a,b,c\n\"1,200.50\",\"1,2\",555 123 456\n")
+	if want := `{"a":"1200.50","b":"1,2","c":"555 123 456"}` + "\n"; got != want {
+		t.Errorf("got %s", got)
+	}
+}

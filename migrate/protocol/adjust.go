@@ -146,7 +146,7 @@ func (l *Leader) request(v View, m Measurements) policy.Request {
 	return policy.Request{
 		Snapshot: s, Samples: m.Samples, Others: m.Others, Measured: m.Job,
 		Demands: run.Program.Demands, Goals: run.Program.Goals, Placement: run.Placement,
-		Shaken: v.Now.Sub(v.Job.RecoveredBefore) < shakenTime,
+		Shaken: v.since(v.Job.RecoveredBefore) < shakenTime,
 	}
 }
 
@@ -189,41 +189,4 @@ func (l *Leader) judge(v View, waiting bool) *Command {
 		judge.Undo.Undoes = &trial
 	}
 	return &Command{Judge: judge}
-}
-
-// Shards' loads are those of the last one or two shardPeriods, once each shard has had shardTuples on average.
-const (
-	shardPeriod = 5 * time.Second
-	shardTuples = 10
-)
-
-// shardWindow turns the counts of a run's shards, which only grow, into recent ones. They outlast the run, since how
-// keys are spread does not depend on where they go, and a vertex with one task counts none.
-type shardWindow struct {
-	older, newer, known cluster.Loads
-	turned              time.Time
-}
-
-func (w *shardWindow) restart() { w.older, w.newer = nil, nil }
-
-func (w *shardWindow) lately(now time.Time, totals cluster.Loads) cluster.Loads {
-	if w.known == nil {
-		w.known = cluster.Loads{}
-	}
-	for state, counts := range totals {
-		recent, sum := slices.Clone(counts), int64(0)
-		for shard := range recent {
-			if before := w.older[state]; len(before) == len(recent) {
-				recent[shard] = max(0, recent[shard]-before[shard])
-			}
-			sum += recent[shard]
-		}
-		if sum >= shardTuples*int64(len(recent)) {
-			w.known[state] = recent
-		}
-	}
-	if now.Sub(w.turned) >= shardPeriod {
-		w.older, w.newer, w.turned = w.newer, totals, now
-	}
-	return w.known
 }

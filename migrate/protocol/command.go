@@ -289,7 +289,7 @@ func (j *Job) commit(c Command) []Event {
 		j.Held, j.Want = only(j.Held, j.Run.Placement), only(j.Want, j.Run.Placement)
 		return []Event{{
 			Kind: Moved, Text: move.Reason, Subject: uint64(move.Run.Generation),
-			Bytes: c.Commit.Bytes, Duration: c.At.Sub(move.Began), Pause: c.Commit.Pause,
+			Bytes: c.Commit.Bytes, Duration: max(0, c.At.Sub(move.Began)), Pause: c.Commit.Pause,
 		}}
 	case c.Commit.Ended:
 		j.Closing = Finished
@@ -305,7 +305,7 @@ func (j *Job) endExport(c Command) []Event {
 	j.Export, j.Exported = nil, c.At
 	event := Event{
 		Kind: Saved, Text: fmt.Sprintf("epoch %d saved to %s", export.Point.Epoch, c.Report.URL),
-		Subject: export.ID, Bytes: c.Report.Bytes, Duration: c.At.Sub(export.Began),
+		Subject: export.ID, Bytes: c.Report.Bytes, Duration: max(0, c.At.Sub(export.Began)),
 	}
 	if c.Report.Error != "" {
 		event.Kind, event.Text = SavepointFailed, fmt.Sprintf("no savepoint at %s: %s", export.URL, c.Report.Error)

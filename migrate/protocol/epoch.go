@@ -90,7 +90,7 @@ func (l *Leader) epochInterval(v View) time.Duration {
 	if j.Run.Program.Goals.Deadline > 0 && !j.Recovered.IsZero() {
 		// New tuples are late while a recovery replays the last epoch, and failures come in clusters. This is Young's
 		// best time between checkpoints, with the time since the last failure for that until the next.
-		cost, quiet := max(l.timings.commit, leastCommit), max(v.Now.Sub(j.Recovered), time.Second)
+		cost, quiet := max(l.timings.commit, leastCommit), max(v.since(j.Recovered), time.Second)
 		interval = min(interval, time.Duration(math.Sqrt(2*float64(cost)*float64(quiet))))
 	}
 	return interval

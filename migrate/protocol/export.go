@@ -22,7 +22,11 @@ func (l *Leader) export(v View) *Command {
 		return nil
 	}
 	schedule := j.Run.Program.Savepoints
-	if schedule == nil || j.Phase != Running || !l.reached(v, j.Exported.Add(time.Duration(schedule.Every))) {
+	if schedule == nil || j.Phase != Running {
+		return nil
+	}
+	// The last may have been timed by a clock that was far ahead, which must not put the next one off.
+	if every := time.Duration(schedule.Every); j.Exported.Sub(v.Now) < every && !l.reached(v, j.Exported.Add(every)) {
 		return nil
 	}
 	c, err := l.Export(v, schedule.URL)

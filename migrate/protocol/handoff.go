@@ -120,11 +120,3 @@ func (v View) movable() error {
 	}
 	return nil
 }
-
-func (l *Leader) loads(v View) cluster.Loads {
-	loads := cluster.Loads{}
-	for _, r := range l.runReports(v, v.Job.Run) {
-		loads.Add(r.Loads)
-	}
-	return loads
-}

@@ -39,6 +39,9 @@ type View struct {
 	Recent func(since time.Time, window time.Duration) Measurements
 }
 
+// since is how far off a time in the record is. An earlier leader's clock may have put it in the future.
+func (v View) since(t time.Time) time.Duration { return v.Now.Sub(t).Abs() }
+
 func (v View) up(node string) bool { return v.Peers[node].Health == Up }
 
 // unknown reports whether a node may yet turn out to be up. One that is not in the cluster is down.

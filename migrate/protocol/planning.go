@@ -71,7 +71,7 @@ func (l *Leader) plan(v View, s policy.Snapshot, program Program, placement clus
 	return policy.Schedule(policy.Request{
 		Snapshot: s, Samples: m.Samples, Others: m.Others, Measured: l.Complete(v, m.Job),
 		Demands: program.Demands, Goals: program.Goals, Placement: policy.Sharded(program.Demands, placement),
-		Shaken: v.Now.Sub(v.Job.Recovered) < shakenTime && l.failure(v) != "",
+		Shaken: v.since(v.Job.Recovered) < shakenTime && l.failure(v) != "",
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/migrate/protocol"
 )
 
@@ -295,5 +296,13 @@ func TestAnOutageThatHoldsUpABarrierRefusesAMoveAndIsNamedByADrain(t *testing.T)
 		for _, n := range w.nodes {
 			n.stalled = 0
 		}
+	})
+}
+
+func TestSavepointsGoOnAfterALeaderWhoseClockWasAhead(t *testing.T) {
+	story(t, "x x", func(w *world) {
+		w.job().Run.Program.Savepoints = &job.Savepoints{URL: "somewhere", Every: job.Duration(time.Hour)}
+		w.job().Exported = w.view().Now.Add(24 * time.Hour)
+		w.until("a savepoint", func() bool { return len(w.logged(protocol.Saved)) == 1 })
 	})
 }

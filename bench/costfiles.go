@@ -101,19 +101,20 @@ func encodeRow(format string, fields []string, values []any) []byte {
 }
 
 // linkedFiles gives a glob that matches count rows, which must be one file's worth or a multiple of chunkRows.
-func linkedFiles(cache, dir, kind string, shape costShape, count int64) (glob string, err error) {
+func (r costRun) linkedFiles(dir string, count int64) (glob string, err error) {
 	rows := min(count, chunkRows)
-	file, err := costFile(cache, kind, shape, rows)
+	file, err := costFile(r.cache, r.file, r.shape, rows)
 	if err != nil {
 		return "", err
 	}
+	r.pinned.add(file)
 	if dir, err = os.MkdirTemp(dir, "input-"); err != nil {
 		return "", err
 	}
 	for i := range count / rows {
-		if err := os.Link(file, filepath.Join(dir, fmt.Sprintf("%05d.%s", i, kind))); err != nil {
+		if err := os.Link(file, filepath.Join(dir, fmt.Sprintf("%05d.%s", i, r.file))); err != nil {
 			return "", err
 		}
 	}
-	return filepath.Join(dir, "*."+kind), nil
+	return filepath.Join(dir, "*."+r.file), nil
 }

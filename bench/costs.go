@@ -151,7 +151,7 @@ func (r costRun) job(dir string, count int64) (text string, std streams, err err
 		std.in, err = r.repeatedFile(count)
 	case r.file != "":
 		var glob string
-		glob, err = linkedFiles(r.cache, dir, r.file, r.shape, count)
+		glob, err = r.linkedFiles(dir, count)
 		source = fmt.Sprintf("type: file, path: %q, shared: true", glob)
 	case source == "":
 		source = "type: generate, count: $COUNT, " + timeKeys

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
 // rowPatience bounds one row on one system, per run.
@@ -74,6 +76,12 @@ func measureAll(ctx context.Context, opts options, chosen []row, saved *results)
 				return err
 			}
 		}
+	}
+	programs := pins{}
+	defer programs.release()
+	if launchers[onThalweg] != nil {
+		binary, _ := lab.Binary() // it was built above
+		programs.add(binary)
 	}
 	stamp := stampOf(ctx, opts)
 	var failed []string
@@ -143,6 +151,8 @@ func (t *trial) measure(ctx context.Context, row row) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(t.runs)*rowPatience)
 	defer cancel()
+	t.pinned = pins{}
+	defer t.pinned.release()
 	if err := row.measure(ctx, t); err != nil {
 		return err
 	}

@@ -49,7 +49,8 @@ func bookCount(ctx context.Context, t *trial) error {
 	if err = errors.Join(err, selfErr); err != nil {
 		return err
 	}
-	// This fills the page cache.
+	t.pinned.add(path)
+	// This run is a warm-up.
 	if _, err := t.runJob(ctx, wordCountFile(path), streams{}); err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (t *trial) recordGrowth(small, large expense) {
 	t.record("memory", large.memory/max(1, small.memory))
 }
 
-// tenfold compares two jobs by run, after a run of each that fills the page cache.
+// tenfold compares two jobs by run, after a warm-up of each.
 func (t *trial) tenfold(ctx context.Context, jobs [2]string) error {
 	for run := -1; run < t.runs; run++ {
 		var spent [2]expense
@@ -135,6 +136,7 @@ func tenfoldInput(ctx context.Context, t *trial) error {
 		if err != nil {
 			return err
 		}
+		t.pinned.add(path)
 		jobs[i] = wordCountFile(path)
 	}
 	return t.tenfold(ctx, jobs)

@@ -50,7 +50,7 @@ func throughput(w workload) func(context.Context, *trial) error {
 		if err != nil {
 			return err
 		}
-		// One run fills the page cache and has a JVM compile the job; a new JVM needs another.
+		// One run has a JVM compile the job; a new JVM needs another.
 		warmUps := 1
 		if t.quick {
 			warmUps = 0
@@ -76,6 +76,7 @@ func throughput(w workload) func(context.Context, *trial) error {
 // unitsPerCPUSecond times a job from its submission to its end, and checks the tuples that it counted.
 func unitsPerCPUSecond(ctx context.Context, t *trial, s runner, job job) (float64, error) {
 	in := job.input
+	t.pinned.add(in.path, in.cycle, in.table)
 	timed := func() error { return finish(ctx, s, job) }
 	if t.system == onStorm {
 		// Starting a worker would weigh on so small an input. Its spout holds back until the job is waited for.

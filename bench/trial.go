@@ -15,6 +15,7 @@ type trial struct {
 	lender   *lender
 	dir      string
 	launcher launcher
+	pinned   pins                 // until the row ends
 	samples  map[string][]float64 // by figure, one per run
 }
 

@@ -45,6 +45,9 @@ type joiner struct {
 	namesake atomic.Pointer[string]
 	disputed atomic.Bool // the namesake was seen since the last round
 	accepted atomic.Bool // a peer has taken this node under its name
+	// introduced is set once Serf has broadcast this node's join, and introducing is held until then.
+	introduced  atomic.Bool
+	introducing sync.Mutex
 
 	mu      sync.Mutex
 	targets map[string]*target
@@ -231,7 +234,7 @@ func (j *joiner) join(ctx context.Context, addr string) error {
 		if _, err := j.mesh.ShareKeys(ctx, addr); err != nil {
 			return err
 		}
-		if _, err := j.members.serf.Memberlist().Join([]string{addr}); err != nil {
+		if err := j.exchangeViews(addr); err != nil {
 			return err
 		}
 		j.checkName(ctx)
@@ -241,6 +244,19 @@ func (j *joiner) join(ctx context.Context, addr string) error {
 	defer j.mu.Unlock()
 	j.target(addr).name = name
 	return nil
+}
+
+// exchangeViews goes through Serf until that has worked once, since only its join overrules an earlier life's leaving.
+// It takes one address at a time, so the rest go past it.
+func (j *joiner) exchangeViews(addr string) error {
+	if j.introduced.Load() || !j.introducing.TryLock() {
+		_, err := j.members.serf.Memberlist().Join([]string{addr})
+		return err
+	}
+	defer j.introducing.Unlock()
+	_, err := j.members.serf.Join([]string{addr}, false)
+	j.introduced.Store(err == nil)
+	return err
 }
 
 // metPeer notes that this node is in company, whichever side made contact.

@@ -242,6 +242,8 @@ func (m *Membership) PlanExit() {
 // Leave tells the peers that this node is going on purpose, so that it shows as Left. Close must follow.
 func (m *Membership) Leave() error {
 	m.cancel()
+	m.joiner.introducing.Lock() // a join that ended later would overrule this
+	defer m.joiner.introducing.Unlock()
 	return m.serf.Leave()
 }
 

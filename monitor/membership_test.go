@@ -6,9 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hashicorp/serf/serf"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
 	"github.com/thalweg-io/thalweg/internal/transport"
@@ -100,6 +103,12 @@ func TestJoinByNameLeaveAndForget(t *testing.T) {
 		t.Fatal(err)
 	}
 	eventually(t, "b to be forgotten", func() bool { return len(a.Members()) == 2 && len(c.Members()) == 2 })
+
+	// Were it still taken to be leaving, its crash would show as a planned exit.
+	start(t, "b", "", a.Self().Addr)
+	eventually(t, "b to be back for good", func() bool {
+		return slices.ContainsFunc(a.serf.Members(), func(m serf.Member) bool { return m.Name == "b" && m.Status == serf.StatusAlive })
+	})
 }
 
 func TestJoinKeepsTryingAndARestartNeedsNoJoin(t *testing.T) {

@@ -21,11 +21,6 @@ func (p *Place) Scheduled(job string, at time.Time) *Place {
 	return p.child(scheduledPrefix(job) + at.UTC().Format(timeLayout))
 }
 
-// Prune is PruneUpTo the present.
-func (p *Place) Prune(ctx context.Context, job string, keep int) error {
-	return p.PruneUpTo(ctx, job, time.Now(), keep)
-}
-
 // PruneUpTo deletes all but the newest keep of a job's scheduled savepoints within p, and unfinished ones that a
 // finished one has overtaken. One whose manifest is damaged, newer or another job's is neither counted nor touched,
 // nor is one dated after the latest: a leader whose clock ran ahead wrote it, and it must not push truly newer ones out.

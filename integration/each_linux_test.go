@@ -115,3 +115,33 @@ func TestEachReadsEveryLabelledNodeThroughItsLossAndReturn(t *testing.T) {
 	read("web2", 46)
 	awaitOutput("the restored job to go on")
 }
+
+// The job cannot end before its second source does, which is never.
+func TestEachWithoutFollowKeepsToItsFirstNodesAndSaysSo(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, plain(1))
+	web := lab.NodeConfig{Flags: []string{"--no-vote", "--label", "role=web"}}
+	first := r.join(web)
+	in := filepath.Join(r.Dir, "app.log")
+	must(t, os.WriteFile(in, []byte("one\n"), 0o600))
+	job := writeJob(t, fmt.Sprintf(`name: once
+sources:
+  logs: {type: file, each: {role: web}, path: %q}
+  ticks: {type: generate, rate: 1}
+sinks:
+  out: {type: discard, inputs: [logs]}
+  nowhere: {type: discard, inputs: [ticks]}
+`, in))
+	r.do("drain", first.Name)
+	requireExit(t, r.try("submit", job), 1, "without the files on "+first.Name)
+	r.do("undrain", first.Name)
+	r.do("submit", job)
+	r.awaitState("once", client.Running)
+	late := r.join(web)
+	r.awaitState("once", client.Running, "logs does not read on "+late.Name)
+	r.do("pause", "once")
+	r.do("resume", "once")
+	if s := r.awaitState("once", client.Running, "logs does not read on "+late.Name); len(hosts(s, "logs")) != 1 {
+		t.Errorf("logs is on %v", hosts(s, "logs"))
+	}
+}

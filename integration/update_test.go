@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/thalweg-io/thalweg/internal/client"
+	"github.com/thalweg-io/thalweg/internal/job"
 )
 
 func TestUpdate(t *testing.T) {
@@ -19,6 +21,7 @@ func TestUpdate(t *testing.T) {
 	r.run("KeepsState", testUpdateKeepsState)
 	r.run("RefusedOrFailedLeavesTheOldJob", testFailedUpdate)
 	r.run("DropsStateOnlyWhenAsked", testDropState)
+	r.run("RepeatedRequestChangesNothing", testRepeatedSubmission)
 }
 
 // edited returns the job's text with each of the old strings replaced by the new one that follows it.
@@ -114,4 +117,26 @@ func testDropState(t *testing.T, r *rig) {
 	}
 	windows := windowTotals.read(readFile(t, j.windows))
 	windows.require(t, fmt.Sprint("the windows up to seq ", last["seq"]), exactlyOnce, 0, max(windows.end, mark/windowSize*lanes))
+}
+
+// A client repeats a request whose answer was lost.
+func testRepeatedSubmission(t *testing.T, r *rig) {
+	const text = `{name: repeated, sources: {in: {type: generate, rate: 10}}, sinks: {out: {type: discard, inputs: [in]}}}`
+	file, err := job.Parse([]byte(text), os.LookupEnv)
+	must(t, err)
+	api := r.api(r.contact())
+	for _, s := range []client.Submission{{Key: "create"}, {Key: "drop", DropState: []string{"in"}}} {
+		s.Job = file.Job.Encode()
+		first, err := api.Submit(patient(t), s)
+		must(t, err)
+		r.awaitStatus("repeated", "to run", func(s client.Status) bool { return s.State == client.Running && s.Move == nil })
+		again, err := api.Submit(patient(t), s)
+		if must(t, err); !reflect.DeepEqual(first, again) {
+			t.Fatalf("the receipt was %+v, and then %+v", first, again)
+		}
+		if again.Move.ID != 0 {
+			_, err = api.AwaitMove(patient(t), "repeated", again.Move, func(string) {})
+			must(t, err)
+		}
+	}
 }

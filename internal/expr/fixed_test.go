@@ -62,7 +62,7 @@ func TestFixedNumbersAreSpelledAsTheLibraryWould(t *testing.T) {
 	for i := range 50_000 {
 		f := fixed{units: int64(r.Uint64()) >> r.IntN(64), scale: r.IntN(18)}
 		if i < 20_000 {
-			f.scale, f.units = 8, int64(i/2) * []int64{1, 1e4}[i%2]
+			f.scale, f.units = 8, int64(i/2)*[]int64{1, 1e4}[i%2]
 		}
 		want := new(big.Rat).SetFrac64(f.units, powersOfTen[f.scale]).FloatString(f.scale)
 		if got := string(f.appendTo([]byte("="))); got != "="+want {

@@ -66,8 +66,9 @@ func (d *Decoder) Decode(record []byte) error {
 	var moment int64
 	if d.timeSlot >= 0 {
 		var err error
+		var ok bool
 		// cell.Int() would copy the whole cell, and so wait until the stores of its parts had landed.
-		cell, ok := &d.cells[d.timeSlot], false
+		cell := &d.cells[d.timeSlot]
 		if moment, ok = d.times.ofUnix(int64(cell.Word)); cell.Kind != tuple.Int || !ok {
 			if moment, err = d.times.Read(d.timeCell()); err != nil {
 				return fmt.Errorf("%s: %w", d.input.Time.Field, err)

@@ -222,3 +222,15 @@ func TestAggregateSlidesASumThatOutgrowsItsCell(t *testing.T) {
 		sameLines(t, sums, slices.Concat([]string{"92233720368547758070000"}, both, []string{"0.0000000000000001"}))
 	}
 }
+
+func TestMaxRejectsANumberThatItWouldTakeForText(t *testing.T) {
+	config := &Aggregate{Key: []string{"k"}, Values: aggregateValues("max(x)"), Emit: "final"}
+	rig := newKeyedRig(t, keyedPlan(t, config, keyedStream("k", "x")), 1)
+	for _, text := range []string{"1,200.50", "$5", "7 €", "12%", "2", "2024-01-01", "1.2.3", "Bend, OR", "$"} {
+		rig.feed(keyedRow("a", tuple.OfString(text), 0))
+	}
+	rig.advance(tuple.EndOfTime)
+	if sameLines(t, rig.lines(), []string{"a|2"}); len(rig.rejects) != 4 {
+		t.Errorf("the rejects are %v", rig.rejects)
+	}
+}

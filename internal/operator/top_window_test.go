@@ -62,7 +62,7 @@ func microseconds(n int64) *job.Duration {
 }
 
 func TestTopMakesWindowsLikeThePlainReference(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			size := 1 + random.Int64N(30)

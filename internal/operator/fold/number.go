@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"math/bits"
 	"strconv"
+	"unicode"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -46,6 +47,23 @@ func numberOf(v tuple.Value) (number tuple.Value, cause string) {
 		return tuple.Value{}, fmt.Sprintf("%v is not a finite number", v.Float())
 	}
 	return v, ""
+}
+
+// isDressedNumber reports whether text is a number to a person, but has a comma, a currency or a percent sign.
+func isDressedNumber(text []byte) bool {
+	digits, dressed := false, false
+	for _, r := range string(text) {
+		switch {
+		case '0' <= r && r <= '9':
+			digits = true
+		case r == '.' || r == '-' || r == '+' || unicode.Is(unicode.Zs, r):
+		case r == ',' || r == '%' || unicode.Is(unicode.Sc, r):
+			dressed = true
+		default:
+			return false
+		}
+	}
+	return digits && dressed
 }
 
 func isNumber(k tuple.Kind) bool { return k == tuple.Int || k == tuple.Float || k == tuple.Decimal }

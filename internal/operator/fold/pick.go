@@ -3,6 +3,7 @@ package fold
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"math"
 
 	"github.com/thalweg-io/thalweg/internal/operator/keyed"
@@ -89,6 +90,9 @@ func (e *extreme) load(arguments *tuple.Column, refuse func(int, string)) {
 			refuse(row, "an array or an object has no order")
 		} else if kind == tuple.Float && math.IsNaN(math.Float64frombits(arguments.Words[row])) {
 			refuse(row, "NaN has no order")
+		} else if kind == tuple.String && isDressedNumber(arguments.Bytes(row)) {
+			refuse(row, fmt.Sprintf("%.40q would be compared as text, and lose to any number; "+
+				"declare the field's type with fields, and decimal if it has a decimal comma", arguments.Bytes(row)))
 		}
 	}
 }

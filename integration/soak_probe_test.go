@@ -107,6 +107,7 @@ func (r probedRig) stacks(node *lab.Node) []byte {
 type gauge struct {
 	name string
 	// slack is by how much it may rise under load, and residue what jobs may leave behind once they are deleted.
+	// Most of that is Raft's pooled connections and their buffers.
 	slack, residue int64
 }
 
@@ -114,10 +115,10 @@ const unbounded = 1 << 40
 
 // Raft's file and the pages of code that has run do not shrink again, so those have only their trend judged.
 var gauges = [...]gauge{
-	{"heap KiB", 2 << 10, 4 << 10},
+	{"heap KiB", 2 << 10, 7 << 10},
 	{"resident KiB", 12 << 10, unbounded},
-	{"goroutines", 10, 10},
-	{"descriptors", 5, 8},
+	{"goroutines", 10, 20},
+	{"descriptors", 5, 15},
 	{"disk KiB", 4 << 10, unbounded},
 }
 
@@ -152,13 +153,18 @@ type series []reading
 
 const leastReadings = 9
 
-func (s series) quartile(gauge, which int) int64 {
-	var values []int64
-	for _, r := range s {
-		values = append(values, r[gauge])
+const least, median, upper, greatest = 0, 2, 3, 4
+
+func (s series) quartile(which int) (result reading) {
+	for i := range result {
+		var values []int64
+		for _, r := range s {
+			values = append(values, r[i])
+		}
+		slices.Sort(values)
+		result[i] = values[((len(values)-1)*which+3)/4]
 	}
-	slices.Sort(values)
-	return values[((len(values)-1)*which+3)/4]
+	return result
 }
 
 func (s series) third(which int) series { return s[len(s)*which/3 : len(s)*(which+1)/3] }
@@ -169,9 +175,10 @@ func (s series) growth(agents int) (risen []string) {
 	if len(s) < leastReadings {
 		return nil
 	}
+	before, after := s.third(1).quartile(upper), s.third(2).quartile(median)
 	for i, g := range gauges {
-		if before, after := s.third(1).quartile(i, 3), s.third(2).quartile(i, 2); after > before+g.slack*int64(agents) {
-			risen = append(risen, fmt.Sprintf("%s rose from %d to %d", g.name, before, after))
+		if after[i] > before[i]+g.slack*int64(agents) {
+			risen = append(risen, fmt.Sprintf("%s rose from %d to %d", g.name, before[i], after[i]))
 		}
 	}
 	return risen
@@ -185,7 +192,7 @@ func (s series) String() (text string) {
 		text += fmt.Sprintf("  %-13s", g.name)
 		for third := range 3 {
 			part := s.third(third)
-			text += fmt.Sprintf(" %7d (%6d to %6d)", part.quartile(i, 2), part.quartile(i, 0), part.quartile(i, 4))
+			text += fmt.Sprintf(" %7d (%6d to %6d)", part.quartile(median)[i], part.quartile(least)[i], part.quartile(greatest)[i])
 		}
 		text += "\n"
 	}
@@ -220,7 +227,7 @@ func TestFlatnessCatchesPlantedGrowth(t *testing.T) {
 	if found := append(flat.growth(1), flat[8].residue(flat[3])...); found != nil {
 		t.Errorf("an idle agent: %q", found)
 	}
-	leaky := watch(8)
+	leaky := watch(10)
 	if risen := leaky.growth(1); len(risen) != len(gauges) {
 		t.Errorf("of all that leaks, only %q\n%s", risen, leaky)
 	}

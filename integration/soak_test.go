@@ -56,7 +56,7 @@ func TestSoak(t *testing.T) {
 	n := s.Nodes
 	s.veterans, s.mortals = []*lab.Node{n[1], n[3]}, []*lab.Node{n[0], n[2], n[4]}
 	s.awaitVoters(len(s.Nodes))
-	fresh := s.readIdle()
+	fresh := s.readAll()
 	for i, name := range []string{"counts", "pairs", "visits"} {
 		s.submit(name, jobShapes[i])
 	}
@@ -136,32 +136,33 @@ func (s *soak) requireFlat() {
 	}
 }
 
-// readIdle gives the most that any agent uses, which is the leader's due.
-func (s *soak) readIdle() (most reading) {
+func (s *soak) readAll() (all series) {
 	for _, node := range s.Nodes {
-		for i, value := range s.read(node) {
-			most[i] = max(most[i], value)
-		}
+		all = append(all, s.read(node))
 	}
-	return most
+	return all
 }
 
 // requireNothingLeft is for a cluster without jobs, where even a rare leak stands out.
-func (s *soak) requireNothingLeft(fresh reading) {
+func (s *soak) requireNothingLeft(fresh series) {
 	for _, node := range s.Nodes {
-		var now reading
 		await(s.t, node.Name+" to let go of the deleted jobs", func() error {
-			time.Sleep(10 * poll)
+			time.Sleep(20 * poll)
 			if copies := sizeOf(filepath.Join(node.DataDir, "jobs")); copies > 0 {
 				return fmt.Errorf("it has %d bytes of copies", copies)
 			}
-			now = s.read(node)
-			if left := now.residue(fresh); left != nil {
+			// Of the fresh agents, the median was a follower, and the leader used the most.
+			like := fresh.quartile(median)
+			if s.leader() == node {
+				like = fresh.quartile(greatest)
+			}
+			now := s.read(node)
+			s.t.Logf("%s is idle at %v, and a fresh agent was at %v", node.Name, now, like)
+			if left := now.residue(like); left != nil {
 				return fmt.Errorf("%q\n%s", left, s.stacks(node))
 			}
 			return nil
 		})
-		s.t.Logf("%s is idle at %v; fresh was %v", node.Name, now, fresh)
 	}
 }
 

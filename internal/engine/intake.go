@@ -150,7 +150,8 @@ func (x *intake) align(in *input, b barrier) {
 func (x *intake) grant() {
 	share := max(queueTime/time.Duration(len(x.inputs)), turn)
 	for _, in := range x.inputs {
-		if in.consumed.rows == 0 || x.withholds(in) {
+		// Credit cannot be taken back, and a subprocess takes its first few tuples at no cost to the loop.
+		if in.consumed.rows < firstRows/2 && in.consumed.bytes < queueBytes/2 || x.withholds(in) {
 			continue
 		}
 		ahead := share

@@ -167,7 +167,13 @@ func (l *loop) sleep(d time.Duration) {
 		}
 		l.alarm.set(d)
 	}
-	l.beginSleep()
+	// A subprocess's work is its task's. Otherwise a slow one would look idle, and be given seconds of credit.
+	if at := slices.IndexFunc(l.tasks, (*task).occupied); at >= 0 {
+		l.meter.charge(&l.tasks[at].meter.busy)
+		defer func(began time.Time) { l.pace.spent += time.Since(began) }(time.Now())
+	} else {
+		l.beginSleep()
+	}
 	<-l.inbox.wake
 }
 

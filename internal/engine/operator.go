@@ -80,6 +80,11 @@ func (t *task) working() bool {
 	return lags && drainer.Working()
 }
 
+func (t *task) occupied() bool {
+	drainer, lags := t.operator.(operator.Drainer)
+	return lags && drainer.Occupied()
+}
+
 // drain settles every tuple that the task has taken, so that a reject is in the same epoch as its tuple.
 func (t *task) drain() {
 	drainer, lags := t.operator.(operator.Drainer)

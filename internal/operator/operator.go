@@ -115,6 +115,8 @@ type Drainer interface {
 	Drain()
 	// Working reports whether there are any.
 	Working() bool
+	// Occupied reports whether time is being spent on one, rather than all being held for later.
+	Occupied() bool
 	// Watermark holds the input's back for the tuples that are being worked on.
 	Watermark(input int64) int64
 }

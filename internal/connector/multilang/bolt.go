@@ -43,6 +43,8 @@ type bolt struct {
 	// failedStarts counts the subprocesses in a row that never got to read a tuple.
 	failedStarts int
 	everAcked    bool
+	// batches is set once the bolt has been seen to hold a tuple.
+	batches bool
 
 	watermark int64
 	// pressed is set while the task cannot go on until the bolt answers what it holds.
@@ -153,6 +155,12 @@ func (b *bolt) Drain() {
 
 // Working implements operator.Drainer.
 func (b *bolt) Working() bool { return b.open > 0 }
+
+// Occupied implements operator.Drainer. Nothing shows when a bolt that batches is at work.
+func (b *bolt) Occupied() bool {
+	b.batches = b.batches || b.holding()
+	return !b.batches && b.unread() > 0
+}
 
 // Advance implements operator.Advancer.
 func (b *bolt) Advance(watermark int64) {

@@ -161,7 +161,9 @@ func TestAWipedNodeNeitherFoundsNorVotesAsItsFormerSelf(t *testing.T) {
 		t.Fatal(err)
 	}
 	l.expect = 1
+	l.mu.Lock() // a question of a killed node may still be under way
 	l.members = nil
+	l.mu.Unlock()
 	l.start("a3", "a1")
 
 	// With a1's vote, a3 would lead without "b".

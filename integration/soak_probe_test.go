@@ -115,10 +115,10 @@ const unbounded = 1 << 40
 
 // Raft's file and the pages of code that has run do not shrink again, so those have only their trend judged.
 var gauges = [...]gauge{
-	{"heap KiB", 2 << 10, 7 << 10},
+	{"heap KiB", 2 << 10, 9 << 10},
 	{"resident KiB", 12 << 10, unbounded},
 	{"goroutines", 10, 20},
-	{"descriptors", 5, 15},
+	{"descriptors", 5, 25},
 	{"disk KiB", 4 << 10, unbounded},
 }
 

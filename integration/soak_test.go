@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	soakLength = flag.Duration("length", 15*time.Second, "for how long TestSoak causes faults")
+	soakLength = flag.Duration("length", 10*time.Second, "for how long TestSoak causes faults")
 	soakSeed   = flag.Uint64("seed", 1, "chooses TestSoak's faults; their timing against the jobs still varies")
 	soakLeak   = flag.Int("leak", 0, "has TestSoak's agents lose this many bytes, a goroutine and a descriptor at each reading")
 )

@@ -7,7 +7,6 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"log"
 	"net/http"
 	"os"
@@ -74,6 +73,7 @@ func leak(w http.ResponseWriter, r *http.Request) {
 	}
 	go func() {
 		<-make(chan struct{})
-		fmt.Fprint(file, lost)
+		runtime.KeepAlive(file)
+		runtime.KeepAlive(lost)
 	}()
 }

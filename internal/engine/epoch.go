@@ -134,7 +134,8 @@ func (l *loop) measure(now time.Time) {
 		for _, shard := range t.ownShards {
 			size := shard.Size()
 			total.Memory += size.Memory
-			total.Uncommitted += size.Uncommitted
+			// Output that compresses well must not pile up, since the loop publishes an epoch's all at once.
+			total.Uncommitted += max(size.Uncommitted, t.sink.unpublished())
 		}
 		t.meter.stateBytes.Store(int64(total.Memory - others))
 	}

@@ -9,23 +9,16 @@ import (
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
 
-// Output that waits for its commit is in the sink's shard, so it is copied, moved and recovered like any state:
-// a table of this part for each piece, with the piece's offset as its Time and the bytes under the empty key.
-const pendingPart = 1
-
-const pieceBytes = 1 << 20
-
 // delivery takes a sink's output to its destination: at once, or after the commit.
 type delivery struct {
 	task *task
 	sink connector.Sink
 	// publisher is nil if output is written at once.
 	publisher connector.Publisher
-	shard     *state.Shard
-	encoded   []byte
-	unsynced  bool
-	end       int64
-	sealed    []sealedEpoch
+	pending
+	encoded  []byte
+	unsynced bool
+	sealed   []sealedEpoch
 	// begun is set once this task has published or synced, if only nothing.
 	begun bool
 }
@@ -71,12 +64,12 @@ func (t *task) openSink() error {
 	return nil
 }
 
-// start is the offset of the first output that is still kept.
-func (d *delivery) start() int64 {
-	if pending := d.shard.Tables(pendingPart); len(pending) > 0 {
-		return pending[0].ID.Time
+// unpublished is how much output waits for a commit, before compression. The task need not be a sink's.
+func (d *delivery) unpublished() int {
+	if d == nil || d.publisher == nil {
+		return 0
 	}
-	return d.end
+	return int(d.end - d.start())
 }
 
 // owesRejects reports whether the task, which need not be a sink's, holds output that may yet be refused.
@@ -137,8 +130,7 @@ func (d *delivery) takeUnsynced() bool {
 
 func (d *delivery) store() {
 	if len(d.encoded) > 0 {
-		d.shard.Table(state.TableID{Part: pendingPart, Time: d.end}).Put(tuple.Hash(nil), nil, d.encoded)
-		d.end += int64(len(d.encoded))
+		d.add(d.encoded)
 		d.encoded = d.encoded[:0]
 	}
 }
@@ -164,16 +156,11 @@ func (d *delivery) publish(committed uint64) {
 	var published []state.TableID
 	var err error
 	if end >= 0 {
-		for _, piece := range d.shard.Tables(pendingPart) {
-			if piece.ID.Time < end && err == nil {
-				err = d.publisher.Publish(piece.ID.Time, piece.Get(tuple.Hash(nil), nil))
-				published = append(published, piece.ID)
-			}
-		}
+		published, err = d.before(end, d.publisher.Publish)
 	}
 	if end == 0 && !d.begun {
 		err = d.publisher.Publish(0, nil)
-	} else if len(published) == 0 {
+	} else if len(published) == 0 && err == nil {
 		return
 	}
 	if d.begun = true; err == nil {

@@ -174,7 +174,9 @@ type SinkEnv struct {
 	Shard *state.Shard
 	// Started is as in SourceEnv.
 	Started time.Time
-	Reject  func(tuple.Reject)
+	// Transient is set if the job has no epochs, so that no attempt follows this one.
+	Transient bool
+	Reject    func(tuple.Reject)
 	// Waiting says why the sink cannot write at present; nil says that it can again.
 	Waiting func(cause error)
 }
@@ -195,6 +197,7 @@ type Sink interface {
 type Publisher interface {
 	// Publish puts committed output at its offset in the sink's whole output. It is harmless to repeat, also from
 	// a task of an earlier attempt. The first call has offset 0, and is made even if there is no output.
+	// It must not keep output, whose memory is reused.
 	Publish(offset int64, output []byte) error
 	// Published is how much output the destination has.
 	Published() (int64, error)

@@ -186,7 +186,7 @@ func (r *sinkRig) openTask(shard *state.Shard) (task *sinkTask, err error) {
 		shard = nil
 	}
 	task.Sink, err = r.plan.Open(connector.SinkEnv{
-		Identity: r.identity, Context: task.ctx, Host: r.Host, Shard: shard, Started: r.started, Waiting: task.setWaiting,
+		Identity: r.identity, Context: task.ctx, Host: r.Host, Shard: shard, Waiting: task.setWaiting,
 		Reject: func(reject tuple.Reject) { r.t.Errorf("%q was rejected: %s", reject.Raw, reject.Cause) },
 	})
 	if err == nil {

@@ -78,6 +78,8 @@ type writer struct {
 	// old is a copy of its note, and first is set if no earlier task can have made the file.
 	old   string
 	first bool
+	// unclaimed is set if the task must leave a claim before it changes the file.
+	unclaimed bool
 	// opening is for Sync, which may run beside Write.
 	opening sync.Mutex
 	file    *os.File
@@ -101,12 +103,13 @@ func (w *writer) exists() error {
 // restore changes no file: it may run many times before the first commit, and late in a task that was frozen.
 func (w *writer) restore() error {
 	w.old = string(w.env.Shard.Note(oldNote))
+	w.unclaimed = w.old == "" && w.appends() && !w.env.Transient
 	if note := w.env.Shard.Note(headerNote); note != nil && !w.appends() {
 		if err := json.Unmarshal(note, &w.encoder.Header); err != nil {
 			return err
 		}
 	}
-	f, info, err := openRegular(w.env.Host.Files, w.Path)
+	f, _, err := openRegular(w.env.Host.Files, w.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if w.old == "" {
 			w.old, w.first = noOldFile, !w.appends() && !w.Overwrite
@@ -119,13 +122,16 @@ func (w *writer) restore() error {
 		return connector.Fail(fmt.Errorf("%s is a folder; path names one file", w.Path))
 	}
 	defer f.Close()
+	// The claim is read second: if another attempt has changed the file by now, its claim is there.
 	current, err := identity(f)
+	if err == nil && w.unclaimed {
+		w.old, err = w.readClaim()
+		w.unclaimed = w.old == ""
+	}
 	switch {
 	case err != nil:
 		return err
 	case w.old != "":
-	case w.appends() && !w.env.Started.IsZero() && !info.ModTime().Before(w.env.Started):
-		w.old = noOldFile // An attempt that never committed wrote it.
 	case !w.Overwrite:
 		return w.exists()
 	default:
@@ -160,6 +166,9 @@ func (w *writer) open(offset int64) (err error) {
 	files, dir, flag := w.env.Host.Files, filepath.Dir(w.Path), os.O_RDWR
 	if offset == 0 {
 		flag, err = flag|os.O_CREATE, files.MkdirAll(dir, 0o755)
+	}
+	if err == nil && w.unclaimed {
+		err = w.writeClaim()
 	}
 	if w.first {
 		flag |= os.O_EXCL

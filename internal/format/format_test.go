@@ -28,6 +28,7 @@ func convert(t *testing.T, in Input, out Output, text string, needs ...string) s
 	var output, faults []byte
 	reject := func(r tuple.Reject) { faults = fmt.Appendf(faults, "line %d: %s\n", r.Line, r.Cause) }
 	encoder, r := out.NewEncoder(layout.Out.Schema, reject), layout.NewReader()
+	r.Clock = new(layout.NewClock())
 	r.Start("in", strings.NewReader(text))
 	for err == nil {
 		err = r.Read(2, func(b *tuple.Batch) { output = encoder.Encode(output, b) }, reject)

@@ -186,9 +186,9 @@ func (r *jsonRun) readTimes(s []byte, rows int) int {
 	if r.timeSlot < 0 {
 		return rows
 	}
-	found, timing := &r.found[r.timeSlot], r.Timing
+	found := &r.found[r.timeSlot]
 	for row, kind := range found.kinds[:rows] {
-		moment, ok := timing.ofUnix(int64(found.words[row]))
+		moment, ok := r.times.ofUnix(int64(found.words[row]))
 		if kind != tuple.Int || !ok {
 			var err error
 			if moment, err = r.times.Read(*r.cell(s, r.timeSlot, row)); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"regexp"
 	"strings"
@@ -22,9 +23,9 @@ type Timing struct {
 	keys *Time
 	zone *time.Location
 	// unit is the microseconds in one unit of a Unix time; it is 0 if times are text.
-	unit          int64
-	unitsToLatest uint64
-	pattern       string
+	unit    int64
+	pattern string
+	doubted sync.Once
 }
 
 var unixUnits = map[string]int64{"unix": 1e6, "unix_ms": 1e3, "unix_us": 1}
@@ -40,9 +41,7 @@ func NewTiming(keys *Time) (*Timing, error) {
 			Fix: "write a name such as Europe/Berlin"}
 	}
 	t := &Timing{keys: keys, zone: zone, unit: unixUnits[keys.Format]}
-	if t.unit != 0 {
-		t.unitsToLatest = uint64(latest / t.unit)
-	} else if keys.Format != "" {
+	if t.unit == 0 && keys.Format != "" {
 		t.pattern = keys.Format
 		example := time.Date(2019, 3, 23, 20, 21, 9, 0, time.UTC)
 		back, err := timefmt.Parse(timefmt.Format(example, t.pattern), t.pattern)
@@ -67,6 +66,8 @@ type TimeReader struct {
 	moment int64
 	// spelling is the one that fitted last, which is tried first.
 	spelling int
+	// unitsToLatest is 0 until a Unix time has been read, so that ofUnix leaves the first to Read.
+	unitsToLatest uint64
 }
 
 // NewReader returns a reader for one task.
@@ -76,8 +77,8 @@ func (t *Timing) NewReader() TimeReader { return TimeReader{Timing: t} }
 const earliest, latest = -62135596800e6, 253402300800e6
 
 // ofUnix is the moment of a whole number, if times are Unix times and it is one from 1970 on that is in range.
-func (t *Timing) ofUnix(n int64) (moment int64, ok bool) {
-	return n * t.unit, uint64(n) < t.unitsToLatest
+func (r *TimeReader) ofUnix(n int64) (moment int64, ok bool) {
+	return n * r.unit, uint64(n) < r.unitsToLatest
 }
 
 // Read gives a value's moment in Unix microseconds.
@@ -131,15 +132,46 @@ func (r *TimeReader) readUnix(v tuple.Value) (int64, error) {
 		number, _ = tuple.ParseNumber(v.Bytes)
 	}
 	f, ok := tuple.AsFloat(number)
-	switch f *= float64(r.unit); {
+	micros := f * float64(r.unit)
+	switch {
 	case !ok:
 		return 0, fmt.Errorf("%s is not a number, as time.format %s needs", shown(v), r.keys.Format)
-	case !(f >= earliest && f < latest):
-		return 0, fmt.Errorf("%s is out of range for time.format %s; is it unix_ms or unix_us?", shown(v), r.keys.Format)
-	case number.Kind == tuple.Int:
+	case !(micros >= earliest && micros < latest):
+		return 0, fmt.Errorf("%s is out of range for time.format %s%s", shown(v), r.keys.Format, r.unitAdvice(f))
+	case r.unitsToLatest == 0:
+		r.unitsToLatest = uint64(latest / r.unit)
+		r.doubtUnit(v, f)
+	}
+	if number.Kind == tuple.Int {
 		return number.Int() * r.unit, nil
 	}
-	return int64(math.Round(f)), nil
+	return int64(math.Round(micros)), nil
+}
+
+// Times from September 2001 to 2100, in seconds, are likely enough to tell their unit.
+const likelyFrom, likelyTo = 1e9, 4102444800
+
+// unitAdvice is the end of a message, if a number is a likely time in another unit than the declared one.
+func (t *Timing) unitAdvice(n float64) string {
+	likely := func(micros float64) bool { return n*micros >= likelyFrom*1e6 && n*micros < likelyTo*1e6 }
+	for name, unit := range unixUnits {
+		if unit != t.unit && likely(float64(unit)) {
+			return fmt.Sprintf("; for a time in %d, set time.format to %s", time.UnixMicro(int64(n)*unit).UTC().Year(), name)
+		}
+	}
+	if likely(1e-3) {
+		return "; it seems to be in nanoseconds, which must be cut to microseconds for unix_us"
+	}
+	return ""
+}
+
+// doubtUnit only warns, since a count from 0, such as a device's uptime, honestly passes through the same numbers.
+func (t *Timing) doubtUnit(v tuple.Value, n float64) {
+	if advice := t.unitAdvice(n); advice != "" {
+		t.doubted.Do(func() {
+			slog.Warn(fmt.Sprintf("%s: %s is in 1970 with time.format %s%s", t.keys.Field, shown(v), t.keys.Format, advice))
+		})
+	}
 }
 
 // spellings are the other ways to write a time that have only one reading.

@@ -44,3 +44,11 @@ func TestPercentileOfManyRowsAcrossAChangeOfEmit(t *testing.T) {
 		})
 	}
 }
+
+func TestPercentileBetweenNumbersWhoseDistanceOverflows(t *testing.T) {
+	config := &Aggregate{Key: []string{"k"}, Values: aggregateValues("percentile(x, 50)"), Emit: "final"}
+	rig := newKeyedRig(t, keyedPlan(t, config, keyedStream("k", "x")), 1)
+	rig.feed(keyedRow("a", tuple.OfFloat(-1e308), 0), keyedRow("a", tuple.OfFloat(1e308), 0))
+	rig.advance(tuple.EndOfTime)
+	sameLines(t, rig.lines(), []string{keyedLine(tuple.OfString("a"), tuple.OfFloat(0))})
+}

@@ -128,8 +128,12 @@ func (p *percentile) result(g *Group, out *tuple.Column) {
 	whole, fraction := math.Modf(p.percent * float64(total-1) / 100)
 	value := numbers.ranked(g, uint64(whole)).float()
 	if fraction > 0 {
-		// The conversion keeps the two operations from being fused on some processors and not on others.
-		value += float64(fraction * (numbers.ranked(g, uint64(whole)+1).float() - value))
+		// The conversions keep two operations from being fused on some processors and not on others.
+		if next := numbers.ranked(g, uint64(whole)+1).float(); isFinite(next - value) {
+			value += float64(fraction * (next - value))
+		} else {
+			value = float64((1-fraction)*value) + float64(fraction*next)
+		}
 	}
 	out.Append(tuple.OfFloat(value))
 }

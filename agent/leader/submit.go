@@ -105,14 +105,15 @@ func (t *term) create(ctx context.Context, s Submission, program protocol.Progra
 	if s.From != "" {
 		record.Restore = &protocol.Restore{URL: s.From, Vertices: heir.From}
 	}
-	if err := t.viewOf(t.Log.State(), record).CheckInputs(); err != nil {
+	err = t.viewOf(t.Log.State(), record).CheckInputs(program, heir.Placement)
+	if err != nil && !errors.Is(err, protocol.ErrBusy) { // The job's start waits for a node that is yet to be heard from.
 		return Receipt{}, Refusal{Cause: err}
 	}
 	receipt := Receipt{Key: s.Key, Created: true, Fates: heir.Fates}
-	if !s.DryRun {
-		err = t.apply(ctx, protocol.Command{Job: record.Name, At: now, Receipt: &receipt, Submit: record})
+	if s.DryRun {
+		return receipt, nil
 	}
-	return receipt, err
+	return receipt, t.apply(ctx, protocol.Command{Job: record.Name, At: now, Receipt: &receipt, Submit: record})
 }
 
 func readManifest(ctx context.Context, url string, files savepoint.Files) (savepoint.Manifest, error) {

@@ -260,3 +260,18 @@ func TestAnUndoIsNotTriedAgainOverAUsersMove(t *testing.T) {
 		require(w.sinkNode() == to, "the sink has gone back")
 	})
 }
+
+func TestAnUndoThatIsTriedAgainDoesNotGoBackToAPurgedStore(t *testing.T) {
+	on := func(node string) cluster.Placement {
+		return cluster.Placement{{State: 1, Tasks: []string{node}}, {State: 2, Tasks: []string{node}}}
+	}
+	s := protocol.State{Jobs: map[string]*protocol.Job{jobName: {
+		Phase: protocol.Paused, States: 2, Sweep: &protocol.Sweep{Kind: cluster.Purge},
+		Run:   protocol.Run{Program: protocol.Program{Demands: make([]cluster.Demand, 2)}, Placement: on("b")},
+		Trial: &policy.Trial{Before: on("a")}, Retrials: 1,
+	}}}
+	s, err := s.Apply(1, protocol.Command{Job: jobName, Discard: true})
+	if j := s.Jobs[jobName]; err != nil || j.Trial.Before[1].State != j.RejectsShard().State {
+		t.Errorf("an undo would go from %+v to %+v; error %v", j.Run.Placement, j.Trial.Before, err)
+	}
+}

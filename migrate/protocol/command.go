@@ -281,6 +281,7 @@ func (j *Job) commit(c Command) []Event {
 		events = j.endSweep(c.Commit.Rejected)
 	}
 	j.Committed, j.Barrier, j.Rejected, j.Restore = c.Commit.Point, nil, c.Commit.Rejected, nil
+	j.Rewound = false
 	j.setCopies(c.Commit.Held, nil)
 	switch {
 	case kind == cluster.Switch:

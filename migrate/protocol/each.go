@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -93,19 +94,32 @@ func (v View) homeless() (causes []string) {
 	return causes
 }
 
-// CheckInputs refuses a new job that would finish without the files of a labelled node, which cannot be read at present.
-func (v View) CheckInputs() error {
-	for i, d := range v.Job.Run.Program.Demands {
-		if !d.Finite || len(v.Job.Run.Placement[i].Homes) > 0 {
+// CheckInputs refuses a run that would finish without the files of a labelled node, which cannot be read at present.
+// A finite source keeps to the nodes that it is first placed on. The error is ErrBusy while one has yet to be heard from.
+func (v View) CheckInputs(program Program, placement cluster.Placement) (err error) {
+	for i, d := range program.Demands {
+		if !d.Finite || len(placement[i].Homes) > 0 {
 			continue
 		}
 		for _, node := range v.labelled(d) {
-			if peer := v.Peers[node]; peer.Health == Down {
+			switch peer := v.Peers[node]; {
+			case peer.Health == Down:
 				return fmt.Errorf("%s would end without the files on %s, which is down; start it, or `thalweg forget` it", d.Name, node)
-			} else if peer.Status == cluster.Draining {
+			case peer.Status == cluster.Draining:
 				return fmt.Errorf("%s would end without the files on %s, which is drained; `thalweg undrain` it", d.Name, node)
+			case peer.Health == Unknown:
+				err = ErrBusy
 			}
 		}
 	}
-	return nil
+	return err
+}
+
+// missingInputs holds a job back that CheckInputs would now refuse.
+func (v View) missingInputs() (c *Command, stuck bool) {
+	err := v.CheckInputs(v.Job.Run.Program, v.Job.Run.Placement)
+	if err == nil || errors.Is(err, ErrBusy) {
+		return nil, err != nil
+	}
+	return v.Job.waitFor(err.Error()), true
 }

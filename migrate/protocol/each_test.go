@@ -68,10 +68,14 @@ func TestFiniteInputNamesTheNodeThatCameTooLate(t *testing.T) {
 	// The model's second split would wait for ever for its node.
 	p.Demands[source].Shards, p.Demands[source].Limit = 1, 1
 	joiner.crash()
+	stranger := w.term.peers[joiner.Name]
+	stranger.Labels = nil
+	w.term.peers[joiner.Name] = stranger
 	if broken := violated(func() {
 		w.submit(p)
 		w.commits(2)
 		joiner.start()
+		w.elect()
 		w.commits(5)
 		const unread = "in does not read on c, as without `follow`"
 		require(strings.Contains(w.term.Progress(w.view()).Waiting, unread), "%+v", w.term.Progress(w.view()))
@@ -85,15 +89,43 @@ func TestFiniteInputNamesTheNodeThatCameTooLate(t *testing.T) {
 
 func TestFiniteInputIsRefusedWhileOneOfItsNodesCannotBeRead(t *testing.T) {
 	p := finiteOnEach()
-	j := &protocol.Job{Run: protocol.Run{Program: p, Placement: make(cluster.Placement, len(p.Demands))}}
+	unplaced := make(cluster.Placement, len(p.Demands))
 	for want, peer := range map[string]protocol.Peer{
 		"<nil>":               {Health: protocol.Down},
 		"c, which is down":    {Health: protocol.Down, Node: cluster.Node{Labels: webLabels}},
 		"c, which is drained": {Health: protocol.Up, Node: cluster.Node{Labels: webLabels, Status: cluster.Draining}},
 	} {
-		err := protocol.View{Job: j, Peers: map[string]protocol.Peer{"c": peer}}.CheckInputs()
+		err := protocol.View{Peers: map[string]protocol.Peer{"c": peer}}.CheckInputs(p, unplaced)
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func TestFiniteInputWaitsForANodeThatFailsBeforeTheFirstStart(t *testing.T) {
+	w := newWorld(1, "x", "x", "x")
+	w.log = t.Logf
+	if broken := violated(func() {
+		w.nodes[2].crash()
+		w.submit(finiteOnEach())
+		w.reaches(protocol.Waiting)
+		require(strings.Contains(w.job().Cause, "c, which is down"), "the cause is %q", w.job().Cause)
+		w.nodes[2].start()
+		w.settle(false)
+		require(w.job().Phase == protocol.Finished && w.job().Cause == "", "it is %s: %s", w.job().Phase, w.job().Cause)
+	}); broken != "" {
+		t.Fatal(broken)
+	}
+}
+
+func TestAnUpdateToFiniteInputIsRefusedWhileOneOfItsNodesIsDown(t *testing.T) {
+	story(t, "x x x", func(w *world) {
+		w.nodes[2].crash()
+		w.await(5*time.Second, never)
+		w.commits(1)
+		p := finiteOnEach()
+		_, _, err := w.term.Update(w.view(), p, []string{p.Demands[source].Name})
+		require(strings.Contains(fmt.Sprint(err), "c, which is down"), "the update gave %v", err)
+		w.nodes[2].start()
+	})
 }

@@ -40,7 +40,7 @@ type Job struct {
 	Name string
 	// Incarnation tells this job from a deleted one of the same name.
 	Incarnation uint64
-	// Version is the Raft index of the last change.
+	// Version is the State.Index of the last change.
 	Version uint64
 	Started time.Time
 
@@ -63,6 +63,8 @@ type Job struct {
 	Receipt *Receipt `msgpack:",omitempty"`
 
 	Committed cluster.Point
+	// Rewound is set from a rewind until the next commit: later epochs than Committed may have been published.
+	Rewound bool `msgpack:",omitempty"`
 	// Barrier is the epoch in flight, if any.
 	Barrier *Barrier
 	// Closing is set once the last epoch has committed, while its output is being published.

@@ -179,6 +179,9 @@ func (l *Leader) start(v View, cause string) *Command {
 	if c, stuck := l.missingDomain(v); stuck {
 		return c
 	}
+	if c, stuck := v.missingInputs(); stuck {
+		return c
+	}
 	plan, err := l.plan(v, snapshot, j.Run.Program, j.Run.Placement)
 	if err != nil && v.counting() {
 		// The node that the plan lacks may be one that a new leader has yet to hear from.

@@ -10,9 +10,10 @@ import (
 
 // State is everything that Raft replicates. It is a value: Apply leaves the old one as it was.
 type State struct {
-	// Index is the Raft index of the last change.
-	Index uint64
-	Jobs  map[string]*Job
+	// Index is the Raft index of the last change, plus Skipped: the numbers that rewinds have left out.
+	Index   uint64
+	Skipped uint64 `msgpack:",omitempty"`
+	Jobs    map[string]*Job
 	// Drained holds the nodes that are to be left empty: for as long as they have that boot id or, if 0, for good.
 	Drained map[string]uint64
 	Events  []Event
@@ -61,6 +62,7 @@ var (
 
 // Apply returns the state after a command. It reads nothing but its arguments.
 func (s State) Apply(index uint64, c Command) (State, error) {
+	index += s.Skipped
 	if c.Drain != nil {
 		return s.drain(index, c), nil
 	}

@@ -56,11 +56,12 @@ func (j *Job) dropTrial(old *Job, why string) []Event {
 }
 
 // keepTrial has a move that was found harmful judged again, unless a recovery has taken it back already. Vertices that
-// the move left alone, and those that labels place, are to stay wherever they have got to since.
+// the move left alone, that labels place or that have a new state are to stay wherever they have got to since.
 func (j *Job) keepTrial(trial policy.Trial, old *Job) {
 	trial.Before = slices.Clone(trial.Before)
 	for i, layout := range j.Run.Placement {
-		if trial.Before[i:i+1].Equal(old.Run.Placement[i:i+1]) || j.Run.Program.Demands[i].Each != nil {
+		untouched := trial.Before[i : i+1].Equal(old.Run.Placement[i : i+1])
+		if untouched || j.Run.Program.Demands[i].Each != nil || trial.Before[i].State != layout.State {
 			trial.Before[i] = layout
 		}
 	}

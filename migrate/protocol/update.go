@@ -157,7 +157,7 @@ func (l *Leader) Update(v View, program Program, drop []string) (*Command, []Fat
 	case bytes.Equal(program.Spec, j.Run.Program.Spec) && len(drop) == 0:
 		return nil, heir.Fates, nil
 	}
-	if err := cmp.Or(l.stalled(v, toUpdateNow), v.movable()); err != nil {
+	if err := cmp.Or(l.stalled(v, toUpdateNow), v.movable(), v.CheckInputs(program, heir.Placement)); err != nil {
 		return nil, nil, err
 	}
 	plan, err := l.plan(v, l.snapshot(v), program, heir.Placement)

@@ -53,13 +53,14 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	return err
 }
 
-// GetLog also takes an entry that was stored with no checksum.
+func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
 func (s *store) GetLog(index uint64, entry *raft.Log) error {
 	if err := s.BoltStore.GetLog(index, entry); err != nil {
 		return err
 	}
 	sum := entry.Extensions
-	if entry.Extensions = nil; entry.Index != index || len(sum) > 0 && !bytes.Equal(sum, checksum(entry)) {
+	if entry.Extensions = nil; entry.Index != index || !bytes.Equal(sum, checksum(entry)) {
 		return errors.New("it is altered")
 	}
 	return nil

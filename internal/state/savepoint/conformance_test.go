@@ -2,6 +2,7 @@ package savepoint
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -48,6 +49,11 @@ func writeShards(t *testing.T, p *Place, text string) {
 	}
 }
 
+// shardObject names the object of a shard that writeShards wrote.
+func shardObject(text string, index int) string {
+	return objectOf(shardName("count", index), sumOf(fmt.Append(nil, text, index)))
+}
+
 func save(t *testing.T, p *Place, job string) {
 	t.Helper()
 	writeShards(t, p, job)
@@ -91,7 +97,7 @@ func roundTrip(t *testing.T, p *Place) {
 	writeShards(t, p, "")
 	for name, data := range shards {
 		want.Vertices = append(want.Vertices, Vertex{Name: name, Shards: 1})
-		must(t, reopen(t, p).WriteShard(t.Context(), name, 0, data))
+		must(t, p.WriteShard(t.Context(), name, 0, data))
 	}
 	must(t, p.Finish(t.Context(), want))
 
@@ -114,8 +120,13 @@ func roundTrip(t *testing.T, p *Place) {
 
 func wholeOrAbsent(t *testing.T, p *Place) {
 	must(t, p.WriteShard(t.Context(), "count", 0, []byte("stale")))
-	if err := p.Finish(t.Context(), manifestOf("job")); err == nil || !strings.Contains(err.Error(), "count.1.zst") {
+	if err := p.Finish(t.Context(), manifestOf("job")); err == nil || !strings.Contains(err.Error(), "count.1") {
 		t.Fatalf("finishing without a shard gave %v", err)
+	}
+	writeShards(t, p, "cleared")
+	must(t, p.objects.remove(t.Context(), p.key(shardObject("cleared", 1))))
+	if p.Finish(t.Context(), manifestOf("job")) == nil {
+		t.Fatal("finished with a shard that is gone")
 	}
 	_, err := p.Manifest(t.Context())
 	wantError(t, err, ErrNotFound)
@@ -143,28 +154,41 @@ func neverOverwritten(t *testing.T, p *Place) {
 	}
 }
 
+// overtaken lets a rival run just before a write.
+type overtaken struct {
+	objects
+	rival func()
+}
+
+func (o overtaken) put(ctx context.Context, key string, data []byte, replace bool) error {
+	o.rival()
+	return o.objects.put(ctx, key, data, replace)
+}
+
 func twoWriters(t *testing.T, p *Place) {
-	writeShards(t, p, "ours")
-	must(t, reopen(t, p).WriteShard(t.Context(), "count", 1, []byte("theirs")))
-	if err := p.Finish(t.Context(), manifestOf("job")); err == nil {
-		t.Error("finished with another savepoint's shard")
+	loser := reopen(t, p)
+	loser.objects = overtaken{loser.objects, func() { save(t, p, "winner") }}
+	must(t, loser.WriteShard(t.Context(), "count", 0, []byte("loser")))
+	wantError(t, loser.Finish(t.Context(), manifestOf("loser")), ErrExists)
+	if got, err := reopen(t, p).ReadShard(t.Context(), "count", 0); string(got) != "winner0" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func damage(t *testing.T, p *Place) {
 	save(t, p, "job")
-	for _, name := range []string{manifestName, "count.0.zst"} {
+	for _, name := range []string{manifestName, shardObject("job", 0)} {
 		sound := stored(t, p, name)
 		flipped := bytes.Clone(sound)
 		flipped[len(sound)-6] ^= 1
-		for _, bad := range [][]byte{flipped, sound[:len(sound)/2], nil, stored(t, p, "count.1.zst")} {
+		for _, bad := range [][]byte{flipped, sound[:len(sound)/2], nil, stored(t, p, shardObject("job", 1))} {
 			overwrite(t, p, name, bad)
 			_, err := reopen(t, p).ReadShard(t.Context(), "count", 0)
 			wantError(t, err, ErrDamaged)
 		}
 		overwrite(t, p, name, sound)
 	}
-	must(t, p.objects.remove(t.Context(), p.key("count.0.zst")))
+	must(t, p.objects.remove(t.Context(), p.key(shardObject("job", 0))))
 	_, err := p.ReadShard(t.Context(), "count", 0)
 	wantError(t, err, ErrDamaged)
 }
@@ -197,11 +221,12 @@ func prune(t *testing.T, p *Place) {
 		t.Error("keeping none was accepted")
 	}
 	must(t, p.PruneUpTo(t.Context(), "job", latest, 2))
-	whole := []string{"count.0.zst", "count.1.zst", manifestName}
+	whole := func(text string) []string { return []string{shardObject(text, 0), shardObject(text, 1), manifestName} }
 	for child, want := range map[*Place][]string{
-		hour("job", 9): whole[:2], hour("job", 8): whole[2:], hour("job", 6): whole, hour("job", 5): nil,
-		hour("job", 4): whole, hour("job", 2): nil, hour("job", 0): {"notes.txt"}, hour("job", -1): whole[2:],
-		hour("job", -2): whole, hour("job.scheduled.2", 0): whole, p.child("job-by-hand"): whole, hour("job", 24): whole,
+		hour("job", 9): whole("under way")[:2], hour("job", 8): {manifestName}, hour("job", 6): whole("job"),
+		hour("job", 5): nil, hour("job", 4): whole("job"), hour("job", 2): nil, hour("job", 0): {"notes.txt"},
+		hour("job", -1): {manifestName}, hour("job", -2): whole("other"), hour("job.scheduled.2", 0): whole("job.scheduled.2"),
+		p.child("job-by-hand"): whole("job"), hour("job", 24): whole("job"),
 	} {
 		got, _ := p.objects.list(t.Context(), child.url.Path)
 		if slices.Sort(got); !slices.Equal(got, want) {

@@ -33,12 +33,12 @@ func FuzzSavepoints(f *testing.F) {
 	data, name := []byte("a shard's base"), shardName("count", 0)
 	encoder, _ := compressor()
 	body, _ := json.Marshal(contents{manifestOf("job"), map[string]sum{name: sumOf(data)}})
-	f.Add(body, encoder.EncodeAll(data, sumOf(data).head()))
-	f.Add([]byte(`{"objects":{"count.0.zst":{"size":-1}}}`), []byte(nil))
+	f.Add(body, encoder.EncodeAll(data, nil))
+	f.Add([]byte(`{"shards":{"count.0":{"size":-1}}}`), []byte(nil))
 	f.Fuzz(func(t *testing.T, body, object []byte) {
 		sealed := fmt.Appendf(nil, `{"format":1,"checksum":"%d","contents":%s}`, xxh3.Hash(body), body)
 		for _, manifest := range [][]byte{body, sealed} {
-			p := &Place{objects: readOnly{content: map[string][]byte{manifestName: manifest, name: object}}}
+			p := &Place{objects: readOnly{content: map[string][]byte{manifestName: manifest, objectOf(name, sumOf(data)): object}}}
 			if _, err := p.Manifest(t.Context()); err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewerFormat) {
 				t.Fatal(err)
 			}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
+	"syscall"
 )
 
 const partialSuffix = ".partial"
@@ -37,17 +39,38 @@ func (l local) put(ctx context.Context, key string, data []byte, replace bool) e
 	}
 	_, err = f.Write(data)
 	err = errors.Join(err, f.Sync(), f.Close())
-	if err == nil && !replace && !l.absent(key) {
-		err = fs.ErrExist
-	}
-	if err == nil {
+	if err == nil && replace {
 		err = l.files.Rename(partial, key)
+	} else if err == nil {
+		err = l.renameIfAbsent(partial, key)
 	}
 	if err != nil {
 		_ = l.files.Remove(partial)
 		return err
 	}
 	return l.syncFolder(path.Dir(key))
+}
+
+// renameIfAbsent holds a lock between its look and its rename. A hard link would need none, but many shared file
+// systems have no such links.
+func (l local) renameIfAbsent(from, to string) error {
+	lock, err := l.files.OpenFile(to+partialSuffix, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		return ErrExists
+	} else if err != nil {
+		return fmt.Errorf("lock %s: %w", lock.Name(), err)
+	}
+	if !l.absent(to) {
+		err = fs.ErrExist
+	} else if err := l.files.Rename(from, to); err != nil {
+		return err // the lock's file stays, or two writers could each lock one of that name
+	}
+	_ = l.files.Remove(to + partialSuffix)
+	return err
 }
 
 func (l local) open(name string) (*os.File, error) { return l.files.OpenFile(name, os.O_RDONLY, 0) }

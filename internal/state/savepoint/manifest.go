@@ -47,7 +47,7 @@ type envelope struct {
 
 type contents struct {
 	Manifest
-	Sums map[string]sum `json:"objects"`
+	Sums map[string]sum `json:"shards"`
 }
 
 // Finish makes the savepoint whole, once it has seen that every shard of the manifest's vertices is there.

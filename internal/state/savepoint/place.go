@@ -36,13 +36,13 @@ type objects interface {
 }
 
 // Place is where one savepoint is or will be, or where a schedule keeps its savepoints.
-// It is safe for concurrent use, and several nodes may write shards to the same place.
+// It is safe for concurrent use. Of several that write to one URL, the first to finish wins and the others fail.
 type Place struct {
 	url     url.URL
 	objects objects
 
 	mu sync.Mutex
-	// written holds the sums of the shards written here, and sums those in the manifest, by object name.
+	// written holds the sums of the shards written here, and sums those in the manifest, by shard name.
 	written, sums map[string]sum
 }
 

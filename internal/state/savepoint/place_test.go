@@ -18,6 +18,27 @@ func (anyFiles) Remove(name string) error                     { return os.Remove
 
 func TestFolder(t *testing.T) { conform(t, "file://"+t.TempDir()+"/new/folder") }
 
+// lateRename lets a rival run between the look for a manifest and its renaming.
+type lateRename struct {
+	anyFiles
+	rival func()
+}
+
+func (l lateRename) Rename(from, to string) error {
+	l.rival()
+	return os.Rename(from, to)
+}
+
+func TestOnlyOneOfTwoFinishesInAFolder(t *testing.T) {
+	var rival *Place
+	p, err := Open("file://"+t.TempDir(), lateRename{rival: func() {
+		wantError(t, rival.Finish(t.Context(), Manifest{Job: "rival"}), ErrExists)
+	}})
+	must(t, err)
+	rival = reopen(t, p)
+	must(t, p.Finish(t.Context(), Manifest{Job: "ours"}))
+}
+
 type noFiles struct{ Files }
 
 func (noFiles) OpenFile(string, int, fs.FileMode) (*os.File, error) { return nil, fs.ErrPermission }

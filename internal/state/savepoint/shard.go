@@ -3,7 +3,6 @@ package savepoint
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -17,12 +16,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A shard's object starts with its sum, in a frame that zstd skips, so that Finish need not read the rest.
 const (
-	shardSuffix  = ".zst"
-	sumFrame     = "\x50\x2a\x4d\x18\x10\x00\x00\x00"
-	headSize     = len(sumFrame) + 16
-	headsAtATime = 8
+	shardSuffix   = ".zst"
+	checksAtATime = 8
 )
 
 // sum describes a shard's base before compression.
@@ -33,28 +29,21 @@ type sum struct {
 
 func sumOf(data []byte) sum { return sum{int64(len(data)), xxh3.Hash(data)} }
 
-func (s sum) head() []byte {
-	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64([]byte(sumFrame), uint64(s.Size)), s.Checksum)
-}
-
-func parseHead(head []byte) (sum, bool) {
-	fields, ok := bytes.CutPrefix(head, []byte(sumFrame))
-	if !ok || len(head) != headSize {
-		return sum{}, false
-	}
-	return sum{int64(binary.LittleEndian.Uint64(fields)), binary.LittleEndian.Uint64(fields[8:])}, true
-}
-
 // One shard is compressed at a time, which leaves the other cores to the jobs.
 var compressor = sync.OnceValues(func() (*zstd.Encoder, error) {
-	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
 })
 
 func shardName(vertex string, index int) string {
-	return fmt.Sprintf("%s.%d%s", url.QueryEscape(vertex), index, shardSuffix)
+	return fmt.Sprintf("%s.%d", url.QueryEscape(vertex), index)
 }
 
-// WriteShard stores a shard's base, in place of any that an unfinished savepoint left.
+// objectOf names a shard's object after its checksum, so that a rival for the place never replaces it with other bytes.
+func objectOf(shard string, s sum) string {
+	return fmt.Sprintf("%s.%016x%s", shard, s.Checksum, shardSuffix)
+}
+
+// WriteShard stores a shard's base, for this Place's Finish.
 func (p *Place) WriteShard(ctx context.Context, vertex string, index int, data []byte) (err error) {
 	defer p.named(&err)
 	if err := p.vacant(ctx); err != nil {
@@ -65,7 +54,7 @@ func (p *Place) WriteShard(ctx context.Context, vertex string, index int, data [
 		return err
 	}
 	name, s := shardName(vertex, index), sumOf(data)
-	if err := p.objects.put(ctx, p.key(name), encoder.EncodeAll(data, s.head()), true); err != nil {
+	if err := p.objects.put(ctx, p.key(objectOf(name, s)), encoder.EncodeAll(data, nil), true); err != nil {
 		return err
 	}
 	p.mu.Lock()
@@ -77,38 +66,28 @@ func (p *Place) WriteShard(ctx context.Context, vertex string, index int, data [
 	return nil
 }
 
+// collectSums returns those of the vertices' shards, each of which must have been written here and still be there.
 func (p *Place) collectSums(ctx context.Context, vertices []Vertex) (map[string]sum, error) {
 	sums := map[string]sum{}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(headsAtATime)
+	group.SetLimit(checksAtATime)
 	for _, v := range vertices {
 		for index := range v.Shards {
 			name := shardName(v.Name, index)
+			p.mu.Lock()
+			s, wrote := p.written[name]
+			p.mu.Unlock()
+			sums[name] = s
 			group.Go(func() error {
-				s, err := p.storedSum(ctx, name)
-				p.mu.Lock()
-				defer p.mu.Unlock()
-				if ours, wrote := p.written[name]; err == nil && wrote && ours != s {
-					return fmt.Errorf("another savepoint has replaced %s; give each a place of its own", name)
+				_, err := p.read(ctx, objectOf(name, s), 1)
+				if !wrote || errors.Is(err, fs.ErrNotExist) {
+					return fmt.Errorf("the shard %s is missing; nothing may clear the place while a savepoint is written", name)
 				}
-				sums[name] = s
 				return err
 			})
 		}
 	}
 	return sums, group.Wait()
-}
-
-func (p *Place) storedSum(ctx context.Context, name string) (sum, error) {
-	head, err := p.read(ctx, name, int64(headSize))
-	if errors.Is(err, fs.ErrNotExist) {
-		return sum{}, fmt.Errorf("%s is missing; every node that writes a shard must see the same place", name)
-	}
-	s, ok := parseHead(head)
-	if err == nil && !ok {
-		err = fmt.Errorf("%w: %s is not a shard", ErrDamaged, name)
-	}
-	return s, err
 }
 
 // ReadShard returns a shard's base, checked against the manifest.
@@ -124,11 +103,11 @@ func (p *Place) ReadShard(ctx context.Context, vertex string, index int) (data [
 		}
 		sums = c.Sums
 	}
-	name := shardName(vertex, index)
-	want, ok := sums[name]
+	want, ok := sums[shardName(vertex, index)]
 	if !ok {
 		return nil, fmt.Errorf("the savepoint has no shard %d of vertex %q", index, vertex)
 	}
+	name := objectOf(shardName(vertex, index), want)
 	// Zstd adds only a few bytes to each block that it cannot compress.
 	object, err := p.read(ctx, name, 2*min(want.Size, math.MaxInt64/4)+1024)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -13,7 +14,10 @@ import (
 	"github.com/thalweg-io/thalweg/internal/durable"
 )
 
-// recoveryMark is a file that outlasts a recovery that was killed, and has the next start finish it.
+var errHalfRecovered = errors.New("a recovery was begun and not finished")
+
+// recoveryMark is a file that outlasts a recovery that failed or was killed, and keeps the node from starting. To finish
+// it unasked would have this log supersede a cluster that may have gone on since.
 func recoveryMark(dataDir string) string { return filepath.Join(dataDir, raftFolder, "recovering") }
 
 // RecoverReplicated makes the stopped node in dataDir the only voter, keeping all that its log holds. It is for a

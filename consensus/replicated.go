@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -40,9 +41,8 @@ type Replicated[S Machine[S, C], C any] struct {
 // OpenReplicated starts this node's part in replicating a state. It does not wait for a leader.
 func OpenReplicated[S Machine[S, C], C any](config Config) (*Replicated[S, C], error) {
 	if _, err := os.Stat(recoveryMark(config.DataDir)); err == nil {
-		if err := RecoverReplicated[S, C](config.DataDir); err != nil {
-			return nil, err
-		}
+		return nil, fmt.Errorf("%w: run `thalweg recover` on %s again; or, if the cluster has gone on without this node, "+
+			"delete %s", errHalfRecovered, config.DataDir, filepath.Join(config.DataDir, raftFolder))
 	}
 	r := &Replicated[S, C]{Node: newNode(config)}
 	r.state.Store(new(S))

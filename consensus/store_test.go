@@ -54,7 +54,14 @@ func TestDamageIsRefusedAtTheStart(t *testing.T) {
 	l.kill("a1")
 	for what, damage := range map[string]func(dir string){
 		"an altered entry": func(dir string) { alter(filepath.Join(dir, logFile), misspell) },
-		"a log cut short":  func(dir string) { check(t, os.Truncate(filepath.Join(dir, logFile), 2*int64(os.Getpagesize()))) },
+		"an entry that lost its checksum": func(dir string) {
+			bolt := must(openBolt(filepath.Join(dir, logFile)))
+			var last raft.Log
+			check(t, bolt.GetLog(must(bolt.LastIndex()), &last))
+			last.Extensions = nil
+			check(t, bolt.StoreLog(&last), bolt.Close())
+		},
+		"a log cut short": func(dir string) { check(t, os.Truncate(filepath.Join(dir, logFile), 2*int64(os.Getpagesize()))) },
 		"a log of zeros": func(dir string) {
 			alter(filepath.Join(dir, logFile), func(data []byte) []byte { return make([]byte, len(data)) })
 		},
@@ -86,11 +93,18 @@ func TestUnfinishedSnapshotsAreRemoved(t *testing.T) {
 	}
 }
 
-func TestARecoveryThatWasKilledFinishesAtTheNextStart(t *testing.T) {
+func TestARecoveryThatWasKilledMustBeRunAgain(t *testing.T) {
 	l := three(t)
 	l.kill("a1", "a2", "a3")
 	mark := recoveryMark(l.dataDir("a3"))
 	check(t, os.WriteFile(mark, nil, 0o600))
+	if a, err := l.open("a3", l.dataDir("a3")); !errors.Is(err, errHalfRecovered) {
+		if err == nil {
+			l.agents["a3"] = a
+		}
+		t.Fatalf("the start gave %v", err)
+	}
+	check(t, RecoverReplicated[story, string](l.dataDir("a3")))
 	l.start("a3")
 	l.agree("a", "a3")
 	if _, err := os.Stat(mark); err == nil || l.leader().replica.Load().store.identity().Lineage.Generation == 0 {

@@ -47,6 +47,7 @@ type Membership struct {
 	self     cluster.Node
 	log      *slog.Logger
 	serf     *serf.Serf
+	toSerf   memberlist.EventDelegate // how Serf hears of what memberlist finds
 	joiner   *joiner
 	peers    *peerFile
 	failures *ledger
@@ -95,6 +96,7 @@ func Start(config Config) (*Membership, error) {
 		_ = gossip.Shutdown()
 		return nil, fmt.Errorf("start gossip: %w", err)
 	}
+	m.toSerf = settings.MemberlistConfig.Events
 	ctx, cancel := context.WithCancel(context.Background())
 	m.cancel = cancel
 	m.follow(events)
@@ -167,6 +169,7 @@ func (m *Membership) follow(events <-chan serf.Event) {
 func (m *Membership) refresh() {
 	m.refreshing.Lock()
 	defer m.refreshing.Unlock()
+	m.recallLiving()
 	var nodes []cluster.Node
 	for _, member := range m.serf.Members() {
 		node := nodeOf(member)
@@ -187,6 +190,21 @@ func (m *Membership) refresh() {
 	m.members.Store(&nodes)
 	m.changed.Notify()
 	m.peers.update(nodes)
+}
+
+// recallLiving undoes a Forget that arrived after its node had restarted. Serf erases even a live member, and memberlist,
+// to which it never died, would not announce it again.
+func (m *Membership) recallLiving() {
+	living, known := m.serf.Memberlist().Members(), m.serf.Members()
+	for _, node := range living {
+		if slices.ContainsFunc(known, func(member serf.Member) bool { return member.Name == node.Name }) {
+			continue
+		}
+		m.toSerf.NotifyJoin(node)
+		if !slices.Contains(m.serf.Memberlist().Members(), node) { // it died while Serf did not know it
+			m.toSerf.NotifyLeave(node)
+		}
+	}
 }
 
 // Self returns this node as its peers see it.

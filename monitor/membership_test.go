@@ -111,6 +111,17 @@ func TestJoinByNameLeaveAndForget(t *testing.T) {
 	})
 }
 
+func TestALateForgetHidesNoLiveNode(t *testing.T) {
+	t.Parallel()
+	a := start(t, "a", "")
+	b := start(t, "b", "", a.Self().Addr)
+	sees(t, a, b, cluster.Alive)
+	// The order returns once b is erased, whether or not anybody was left to tell.
+	_ = a.serf.RemoveFailedNodePrune("b")
+	a.refresh()
+	sees(t, a, b, cluster.Alive)
+}
+
 func TestJoinKeepsTryingAndARestartNeedsNoJoin(t *testing.T) {
 	t.Parallel()
 	late, dir := listen(t, "a", "127.0.0.1:0", testKey), t.TempDir()

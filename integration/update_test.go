@@ -125,10 +125,12 @@ func testRepeatedSubmission(t *testing.T, r *rig) {
 	file, err := job.Parse([]byte(text), os.LookupEnv)
 	must(t, err)
 	api := r.api(r.contact())
-	for _, s := range []client.Submission{{Key: "create"}, {Key: "drop", DropState: []string{"in"}}} {
+	for _, s := range []client.Submission{{Key: "mine"}, {Key: "mine", DropState: []string{"in"}}} {
 		s.Job = file.Job.Encode()
 		first, err := api.Submit(patient(t), s)
-		must(t, err)
+		if must(t, err); s.DropState != nil && first.Move.ID == 0 {
+			t.Fatalf("another request with the same key was taken for a repeat: %+v", first)
+		}
 		r.awaitStatus("repeated", "to run", func(s client.Status) bool { return s.State == client.Running && s.Move == nil })
 		again, err := api.Submit(patient(t), s)
 		if must(t, err); !reflect.DeepEqual(first, again) {

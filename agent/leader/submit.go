@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -24,6 +25,14 @@ type Submission struct {
 	Key string
 }
 
+// fingerprint tells a repeat from another submission that uses the same key again. It is empty if there is no key.
+func (s Submission) fingerprint() string {
+	if s.Key == "" {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q %q", s.Key, s.Job.Encode(), s.DryRun, s.DropState, s.From)))
+}
+
 // Receipt says what a submission did, or would do.
 type Receipt = protocol.Receipt
 
@@ -33,6 +42,7 @@ func (l *Leader) Submit(ctx context.Context, s Submission) (Receipt, error) {
 	if t == nil {
 		return Receipt{}, ErrNotLeading
 	}
+	s.Key = s.fingerprint()
 	program, err := l.program(s.Job)
 	if err != nil {
 		return Receipt{}, err

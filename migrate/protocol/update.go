@@ -19,7 +19,7 @@ type Fate struct {
 
 // Receipt says what a submission did, or would do.
 type Receipt struct {
-	// Key is the client's name for the submission, by which a repeat is known.
+	// Key stands for the client's key and all that it asked for, by which a repeat is known.
 	Key                string
 	Created, Unchanged bool
 	Fates              []Fate

@@ -21,7 +21,12 @@ import (
 )
 
 // story is the state under test: the words applied so far.
-type story struct{ Text string }
+type story struct {
+	Text    string
+	Rewinds int
+}
+
+func (s story) Rewound(uint64, time.Time) story { return story{s.Text, s.Rewinds + 1} }
 
 var errEmptyWord = errors.New("empty word")
 
@@ -29,7 +34,7 @@ func (s story) Apply(_ uint64, word string) (story, error) {
 	if word == "" {
 		return story{Text: "spoiled"}, errEmptyWord
 	}
-	return story{Text: s.Text + word}, nil
+	return story{s.Text + word, s.Rewinds}, nil
 }
 
 func must[T any](v T, err error) T {

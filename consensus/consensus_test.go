@@ -219,6 +219,9 @@ func TestRecoverKeepsTheStateAndSupersedesOtherLogs(t *testing.T) {
 	l.agree("ab", "a3")
 	l.start("a1", "a2")
 	l.agree("ab", "a1 a2 a3")
+	if rewinds := l.agents["a1"].State().Rewinds; rewinds != 1 {
+		t.Errorf("the state was told of %d rewinds", rewinds)
+	}
 	must(os.Stat(filepath.Join(l.dataDir("a1"), "raft.superseded", logFile)))
 	if err := RecoverReplicated[story, string](t.TempDir()); err == nil {
 		t.Error("recovered an empty folder")

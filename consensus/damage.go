@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/zeebo/xxh3"
-	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // Bolt checksums only its first two pages, and both it and Raft panic at what they cannot read. So each entry is stored
@@ -26,7 +26,7 @@ func survivingDamage(read func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = damaged(cause)
-		} else if errors.Is(err, bbolt.ErrInvalid) || errors.Is(err, bbolt.ErrChecksum) {
+		} else if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) {
 			err = damaged(err)
 		}
 	}()

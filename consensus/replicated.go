@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/vmihailenco/msgpack/v5"
@@ -30,6 +31,8 @@ const (
 // be deterministic, and both types must survive MessagePack.
 type Machine[S, C any] interface {
 	Apply(index uint64, command C) (S, error)
+	// Rewound returns the state to go on from after RecoverReplicated, which may have lost its last commands.
+	Rewound(random uint64, now time.Time) S
 }
 
 // Replicated is a Node together with the state that it replicates.

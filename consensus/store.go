@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/thalweg-io/thalweg/internal/durable"
 )
@@ -71,7 +72,7 @@ func openStore(detached context.Context, dataDir, name string, log *slog.Logger)
 	if s.BoltStore != nil {
 		s.Close()
 	}
-	if errors.Is(err, bbolt.ErrTimeout) {
+	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is in use by a running agent; stop it, or choose another --data-dir", dataDir)
 	}
 	return nil, fmt.Errorf("open %s: %w", dir, err)

@@ -132,6 +132,7 @@ func (p *part) startRun(plan protocol.Run) *run {
 		Deadline: plan.Program.Goals.Deadline,
 		Keeper:   r, UncommittedLimit: n.UncommittedLimit, Changed: p.duties.Ring, Rejected: n.Rejected,
 		KeptRejects: p.keptRejects, ReplayFirst: j.Replays() && plan.Generation == j.Run.Generation, Taps: &p.taps,
+		Rewound: j.Rewound && plan.Generation == j.Run.Generation,
 	}
 	if r.moving = plan.Generation != j.Run.Generation; r.moving {
 		for id := range j.Arrivals {

@@ -172,8 +172,6 @@ type SinkEnv struct {
 	Host    Host
 	// Shard is for a Single sink's own notes, in tables whose Part is 0. It is empty until the first epoch commits.
 	Shard *state.Shard
-	// Started is as in SourceEnv.
-	Started time.Time
 	// Transient is set if the job has no epochs, so that no attempt follows this one.
 	Transient bool
 	Reject    func(tuple.Reject)

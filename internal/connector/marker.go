@@ -1,6 +1,10 @@
 package connector
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/thalweg-io/thalweg/internal/state"
+)
 
 // SealedNote is where the engine keeps the length of all the output that a sink has ever sealed.
 const SealedNote = "\x00end"
@@ -32,6 +36,9 @@ func (env SinkEnv) Marker() Marker {
 		vertex: env.Vertex, inherited: SavedNumber(env.Shard, inheritedNote, 0),
 	}
 }
+
+// HasMarker reports whether a sink that is open keeps a marker. Its destination then skips the output that it has.
+func HasMarker(shard *state.Shard) bool { return shard.Note(keyNote) != nil }
 
 // Check takes what the record says, and pauses the job unless that lets output be published at an offset.
 func (m Marker) Check(published int64, writer string, offset int64) error {

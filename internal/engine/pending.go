@@ -19,6 +19,9 @@ const pieceBytes = 1 << 20
 // and folded, which costs more than compressing it.
 var pieceKey = []byte{1}
 
+// gapKey is the only key of a piece that stands for output which the destination has already.
+var gapKey = []byte{0}
+
 // pending is a sink's output that is yet to be published. Its offsets count bytes as the destination will get them.
 type pending struct {
 	shard   *state.Shard
@@ -40,6 +43,11 @@ func (p *pending) add(output []byte) {
 	p.end += int64(len(output))
 }
 
+func (p *pending) skipTo(end int64) {
+	p.shard.Table(state.TableID{Part: pendingPart, Time: p.end}).Put(tuple.Hash(gapKey), gapKey, gapKey)
+	p.end = end
+}
+
 // before passes on each piece that starts before an offset, in memory that the next reuses, and returns their tables.
 func (p *pending) before(end int64, take func(offset int64, output []byte) error) (taken []state.TableID, err error) {
 	pieces := p.shard.Tables(pendingPart)
@@ -47,6 +55,10 @@ func (p *pending) before(end int64, take func(offset int64, output []byte) error
 		id, next := pieces[i].ID, p.end
 		if i+1 < len(pieces) {
 			next = pieces[i+1].ID.Time
+		}
+		if pieces[i].Get(tuple.Hash(gapKey), gapKey) != nil {
+			taken = append(taken, id)
+			continue
 		}
 		block := pieces[i].Get(tuple.Hash(pieceKey), pieceKey)
 		// The offsets say how long a piece is, so a block cannot ask for more memory than that.

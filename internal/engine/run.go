@@ -38,6 +38,8 @@ type Config struct {
 	KeptRejects func(ctx context.Context, barrier cluster.Point) (*state.Shard, error)
 	// ReplayFirst holds the sources until the first barrier, so that a replay comes before any new input.
 	ReplayFirst bool
+	// Rewound says that epochs after the one that the run starts from may have been published, and then forgotten.
+	Rewound bool
 	// Taps, if set, samples the tasks' tuples.
 	Taps *Taps
 	// BatchRows, if set, caps what a source reads at a time.

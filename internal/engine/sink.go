@@ -40,7 +40,7 @@ func (t *task) openSink() error {
 	}
 	if e.Closer == nil {
 		sink, err := t.vertex.Sink.Open(connector.SinkEnv{
-			Context: e.ctx, Host: run.Host, Started: run.Started, Shard: d.shard, Reject: e.reject,
+			Context: e.ctx, Host: run.Host, Transient: run.Keeper == nil, Shard: d.shard, Reject: e.reject,
 			Identity: t.identity(), Waiting: e.waiting,
 		})
 		if err != nil {
@@ -61,7 +61,20 @@ func (t *task) openSink() error {
 	if d.end > 0 && d.shard.Point().Epoch == 0 {
 		return d.checkRestored()
 	}
+	if run.Rewound && d.publisher != nil && connector.HasMarker(d.shard) {
+		return d.passForgotten()
+	}
 	return nil
+}
+
+// passForgotten has new output follow that of forgotten epochs. At the same offsets it would be skipped as a repeat,
+// though it need not be the same tuples.
+func (d *delivery) passForgotten() error {
+	published, err := d.publisher.Published()
+	if err == nil && published > d.end {
+		d.skipTo(published)
+	}
+	return err
 }
 
 // unpublished is how much output waits for a commit, before compression. The task need not be a sink's.

@@ -113,11 +113,27 @@ func TestOneOrphanDoesNotUnseatALiveLeader(t *testing.T) {
 	orphan.watch.mu.Lock()
 	orphan.watch.goneTerm, orphan.watch.goneAt = term, time.Now().Add(time.Hour)
 	orphan.watch.mu.Unlock()
-	orphan.standIfBest()
+	orphan.standIfBest(false)
 	l.apply("b")
 	l.agree("ab", "a1 a2 a3")
 	if orphan.raft.CurrentTerm() != term {
 		t.Error("there was an election")
+	}
+}
+
+func TestAnOrphanWaitsAMomentForABetterVoterToHearTheNews(t *testing.T) {
+	voter := func(lastIndex uint64, orphaned bool) status {
+		return status{Voter: true, LastIndex: lastIndex, Orphaned: orphaned}
+	}
+	self, peers := voter(8, true), []status{voter(7, true), voter(7, true), voter(9, false)}
+	if shouldStand(self, peers, 5, true) {
+		t.Error("it stands at once, and the better voter will too")
+	}
+	if !shouldStand(self, peers, 5, false) {
+		t.Error("it waits for ever on a voter that still hears the leader")
+	}
+	if !shouldStand(self, peers[:2], 5, true) {
+		t.Error("the best voter does not stand at once")
 	}
 }
 

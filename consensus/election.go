@@ -26,7 +26,9 @@ const (
 	basePatience = 600 * time.Millisecond
 	// An orphan repeats its survey, quickly at first.
 	firstSurveyPause, maxSurveyPause = 2 * time.Millisecond, 100 * time.Millisecond
-	measureInterval                  = 3 * time.Second
+	// Its surveys are courteous until the pause has grown to this, which takes about as long.
+	courtesy        = 64 * time.Millisecond
+	measureInterval = 3 * time.Second
 	// slowLink is the round trip from which it pays to keep a connection open for asking votes.
 	slowLink = 5 * time.Millisecond
 )
@@ -98,7 +100,7 @@ func (r *replica) watchLeader() {
 		case next > 0:
 			pause = firstSurveyPause
 		default:
-			r.standIfBest()
+			r.standIfBest(pause < courtesy)
 			next, pause = pause, min(2*pause, maxSurveyPause)
 		}
 		if !wait(r.ctx, next, r.watch.wake) {
@@ -132,19 +134,25 @@ func (r *replica) settleDoubt() {
 	}()
 }
 
-func (r *replica) standIfBest() {
-	answers := r.surveyVoters(r.ctx)
-	self := r.status()
+// shouldStand reports whether a voter is the best of a quorum of orphans. While courteous, it also leaves the election
+// to a better voter that is no orphan yet: that one is about to hear the same news, and the two would split the vote.
+func shouldStand(self status, peers []status, voters int, courteous bool) bool {
 	orphans := 1
-	for _, peer := range answers {
-		if peer.Leading && peer.Term >= self.Term || peer.Orphaned && peer.Voter && compareLogs(peer, self) > 0 {
-			return
+	for _, peer := range peers {
+		if peer.Leading && peer.Term >= self.Term || (peer.Orphaned || courteous) && peer.Voter && compareLogs(peer, self) > 0 {
+			return false
 		}
 		if peer.Orphaned {
 			orphans++
 		}
 	}
-	if !self.Voter || !self.Orphaned || orphans <= len(r.voters())/2 {
+	return self.Voter && self.Orphaned && orphans > voters/2
+}
+
+func (r *replica) standIfBest(courteous bool) {
+	answers := r.surveyVoters(r.ctx)
+	self := r.status()
+	if !shouldStand(self, answers, len(r.voters()), courteous) {
 		return
 	}
 	campaign := basePatience + 3*r.peers.roundTrip(r.voters()) // two round trips to connect, and one for a vote

@@ -104,7 +104,7 @@ func (a *Adjuster) Adjust(r Request, now time.Time) (*Change, error) {
 		c.ahead = a.trend.ahead(now, c.inputRate())
 	}
 	if c.needsReserve() {
-		c.ahead = reserve
+		c.ahead = max(c.ahead, reserveRate)
 	}
 	next := a.consider(c, now)
 	if next == nil {
@@ -178,6 +178,12 @@ func (a *Adjuster) consider(c *candidate, now time.Time) *change {
 		w.relief = watch{}
 	} else if next := w.relief.look(now, c.reliefHold()/2, func() *change { return a.relieve(c, now) }); next != nil {
 		return next
+	}
+	if c.needsReserve() && !c.pressed() {
+		w.thrift = watch{}
+		return w.polish.look(now, quickHold, func() *change {
+			return lasting(quickHold, a.firstOf(c, now, false, remedy{auto: true, find: c.huddle}))
+		})
 	}
 	if c.flatOut || c.ahead > 1 {
 		w.thrift, w.polish = watch{}, watch{}

@@ -280,7 +280,7 @@ func TestFTDGLooksBeyondItsNeighboursOnlyWhenTheyHaveNoRoom(t *testing.T) {
 
 func TestAJobThatKeepsRecoveringGetsRoomToReplay(t *testing.T) {
 	for _, policy := range []string{Auto, FTDG} {
-		r := capped(onCluster("aaa", fixedAt(1, sourceAt(300)), fixedAt(2, follower("work", time.Millisecond, 0))), 0.5)
+		r := capped(onCluster("aaa", fixedAt(1, sourceAt(300)), fixedAt(2, follower("work", time.Millisecond, 0))), 0.45)
 		r.Goals = cluster.Goals{Policy: policy, Deadline: 100 * time.Millisecond}
 		r.Demands[0].Hints.Even = true
 		s := &story{Request: placedOn(r, on("n0"), on("n0", "n0")), t: t}
@@ -291,6 +291,32 @@ func TestAJobThatKeepsRecoveringGetsRoomToReplay(t *testing.T) {
 			t.Errorf("%s keeps its tasks on %v", policy, nodes)
 		}
 	}
+}
+
+func TestAJobThatKeepsRecoveringGathersOnFewNodesAndStaysThere(t *testing.T) {
+	r := capped(onCluster("aaaaaa", fixedAt(1, sourceAt(400)), fixedAt(6, follower("work", time.Millisecond, 0))), 0.5)
+	r.Goals.Deadline = 100 * time.Millisecond
+	r.Demands[0].Hints.Even = true
+	s := &story{Request: placedOn(r, on("n0"), on("n0", "n1", "n2", "n3", "n4", "n5")), t: t}
+	s.expect(20, 400)
+	s.Shaken = true
+	s.expect(60, 400, Consolidated)
+	if nodes := s.Placement.Nodes(); len(nodes) < 2 || len(nodes) > 3 {
+		t.Errorf("0.4 cores of work are on %v, where two or three nodes would be half free", nodes)
+	}
+	if s.last.CopyCount != 3 {
+		t.Errorf("it keeps %d copies", s.last.CopyCount)
+	}
+}
+
+func TestAFlappingNodeIsNotLeftAtTheCostOfTheDeadline(t *testing.T) {
+	r := placedOn(onCluster("aab", pinnedTo("n0", "", sourceAt(900)), fixedAt(1, follower("work", 100*time.Microsecond, 0))), on("n0"), on("n1"))
+	r.Samples.Nodes["n0"], r.Samples.Nodes["n1"] = cluster.NodeSample{Cores: 0.05}, cluster.NodeSample{Flapping: true}
+	r.Goals.Deadline = 20 * time.Millisecond
+	s := &story{Request: r, t: t}
+	s.expect(20, 900)
+	s.Goals.Deadline = time.Second
+	s.expect(5, 900, Failing)
 }
 
 func TestALightJobStaysWhereItIsOnABusyHost(t *testing.T) {

@@ -82,12 +82,23 @@ func (p *planner) newModel(counts []int, wary bool) *model {
 		}
 		s := &m.stages[v]
 		*s = stage{work: w, first: len(m.tasks), end: len(m.tasks) + count, pool: p.poolOf(v, wary), chains: -1}
-		s.siblings = math.Ceil(w.burst/float64(count)) - 1
 		m.addTasks(v)
+		s.siblings = s.countSiblings()
 		m.keep(v)
 	}
 	m.meter = newMeter(m)
 	return m
+}
+
+// countSiblings allows for the luck of the keys: a burst that they share out is binomial, not even.
+func (s *stage) countSiblings() float64 {
+	const deviations = 2.33 // to the 99th percentile
+	share := 1 / float64(s.end-s.first)
+	if !s.byKey {
+		return math.Ceil(s.burst*share) - 1
+	}
+	others := s.burst - 1
+	return min(others, math.Ceil(others*share+deviations*math.Sqrt(others*share*(1-share))))
 }
 
 func (p *planner) shardLoads(v int) []int64 {

@@ -74,7 +74,12 @@ func (c *candidate) replan(placement cluster.Placement, factor float64) *candida
 // searchFrom improves an assignment, pricing each move.
 func (m *model) searchFrom(at assignment) assignment {
 	s := m.newSearch(at, adjustEffort/2, true)
-	if s.descend(); !slices.Equal(s.at, m.kept) {
+	if s.descend(); m.needsReserve() {
+		// A recovery misses the deadline, and a longer path that meets it does not.
+		slack := s.now
+		slack.latency = max(slack.latency, m.Goals.Deadline.Seconds()/2)
+		s.trim(slack, adjustEffort/2)
+	} else if !slices.Equal(s.at, m.kept) {
 		s.trim(halfway(s.now), adjustEffort/4)
 	}
 	return s.at
@@ -115,7 +120,8 @@ func (c *candidate) flee() *change {
 	next := c.replan(c.without(func(v int, node string) bool {
 		return c.hosts[c.index[node]].omen != "" && !c.stages[v].pool.has[c.index[node]]
 	}), 1)
-	if next.overload > c.overload+leastOverload {
+	// A failure that may come costs less than a deadline that is sure to be missed.
+	if next.overload > c.overload+leastOverload || c.MeetsDeadline && !next.MeetsDeadline {
 		return nil
 	}
 	for t, h := range c.at {
@@ -264,9 +270,9 @@ func (c *candidate) shortenPath() *change {
 	}
 	at := slices.Clone(c.at)
 	c.criticalVertex(at, adjustEffort/2, false)
-	if c.behind() || c.ahead > 1 {
+	if c.behind() || c.tight() {
 		// Capacity (eq. 1) comes before keeping to the neighbours' hosts, and before moving only one task.
-		m := c.supposing(c.layouts, c.ahead).model(c.counts(), true).release()
+		m := c.supposing(c.layouts, c.ahead).filledTo(Fill).model(c.counts(), true).release()
 		if m.evaluate(at).overload > leastOverload {
 			copy(at, c.at)
 		}

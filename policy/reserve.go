@@ -4,6 +4,9 @@ package policy
 // recovery's replay has been worked off, and a job that has just enough capacity takes many times the outage to do that.
 const reserve = 2
 
+// reserveRate is the multiple of its input for which a job has to be planned, on nodes that are filled as usual, to get that.
+const reserveRate = reserve * Fill
+
 // wantsReserve reports whether the job takes a reserve that costs it no tasks and no traffic between domains.
 func (p *planner) wantsReserve() bool {
 	return p.Goals.Deadline > 0 && !p.flatOut && (p.Goals.Policy == Auto || p.Goals.Policy == FTDG)
@@ -16,7 +19,7 @@ func (p *planner) needsReserve() bool { return p.Shaken && p.wantsReserve() }
 func (p *planner) withReserve() *candidate {
 	if p.needsReserve() {
 		roomy := *p
-		roomy.works = scaled(p.works, reserve)
+		roomy.works = scaled(p.works, reserveRate)
 		c := roomy.by(p.Goals.Policy)
 		if c = p.model(c.counts(), c.wary).propose(c.origin, c.at); c.MeetsDeadline {
 			return c
@@ -44,6 +47,15 @@ func (c *candidate) spread() *candidate {
 	spread := c.propose(c.origin, s.at)
 	spread.improved = true
 	return spread
+}
+
+// huddle gathers a job whose nodes keep failing on as few as leave it its reserve.
+func (c *candidate) huddle() *change {
+	next := c.rearranged(reserveRate, Fill)
+	if next.nodes >= c.nodes || next.omens > c.omens || !next.MeetsDeadline || next.strain*reserveRate > (Fill+hot)/2 {
+		return nil
+	}
+	return c.moveTo(next, Consolidated, "nodes keep failing, and fewer are hit less often")
 }
 
 // keepsReserve reports whether another placement leaves the job its reserve, or has a reason not to.

@@ -105,7 +105,11 @@ func (c *candidate) chooseCopies() {
 		}
 	}
 	target, most := cmp.Or(c.Goals.Reliability, cluster.DefaultReliability), min(cmp.Or(c.CopyLimit, mostCopies), len(c.hosts))
-	for c.CopyCount = min(CopyCount, most); ; c.CopyCount++ {
+	least := CopyCount
+	if c.needsReserve() {
+		least++ // with both of two copies down, the job would wait for one to return
+	}
+	for c.CopyCount = min(least, most); ; c.CopyCount++ {
 		c.Reliability = math.Exp(-reliabilityPeriod * c.lossRate(c.CopyCount))
 		if c.MeetsReliability = c.Reliability >= target; c.MeetsReliability || c.CopyCount == most {
 			break

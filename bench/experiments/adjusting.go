@@ -12,12 +12,14 @@ import (
 
 const (
 	deadline = 100 * time.Millisecond
+	// A node that has spent its quota would stand still for most of the deadline, if the period were the usual one.
+	shortPeriod = 20 * time.Millisecond
 	// The peak takes 0.6 of a core, where a node has 0.2.
 	peakRate, tupleCost = 800, 750 * time.Microsecond
 	traceSteps          = 72 // of a second each
 )
 
-var eightNodes = layout{nodes: 8, cores: 0.2}
+var eightNodes = layout{nodes: 8, cores: 0.2, period: shortPeriod}
 
 // elasticJob leaves the number of tasks to the policy.
 func elasticJob(phases schedule) job {
@@ -57,7 +59,7 @@ func (t *trial) plotTasks(r *run) {
 // each, so that only a move can help.
 func slowedNode(ctx context.Context, t *trial) error {
 	// The stages take 0.2 and 0.18 of a core.
-	cluster, slowed := layout{nodes: 4, cores: 0.35}, 0.15
+	cluster, slowed := layout{nodes: 4, cores: 0.35, period: shortPeriod}, 0.15
 	j := job{phases: constant(400), deadline: deadline, graph: keyedChain(
 		operator{heavyName, work(500*time.Microsecond) + ", parallelism: 1"},
 		operator{"lighter", work(450*time.Microsecond) + ", parallelism: 1"},

@@ -54,7 +54,7 @@ var scenarios = []scenario{
 type options struct {
 	plots, rtt, rates, cgroups string
 	domains, policies          []string
-	period, ratesSpan, steady  time.Duration
+	ratesSpan, steady          time.Duration
 	seed                       uint64
 	verbose                    bool
 
@@ -71,8 +71,7 @@ func main() {
 	flag.DurationVar(&opts.ratesSpan, "rates-span", 24*time.Hour, "how much of that file is replayed, from its start")
 	flag.DurationVar(&opts.steady, "steady", 10*time.Minute, "how long the steady load lasts after settling")
 	flag.StringVar(&opts.cgroups, "cgroups", lab.CgroupRoot, "make control groups in this `folder`")
-	flag.DurationVar(&opts.period, "period", 20*time.Millisecond, "the period of the CPU quotas")
-	flag.Uint64Var(&opts.seed, "seed", 1, "draws the failures")
+	flag.Uint64Var(&opts.seed, "seed", 1, "draws the words and the failures")
 	policies := flag.String("policies", "", "run these, with commas, in place of each scenario's own")
 	flag.BoolVar(&opts.verbose, "v", false, "log each job's placement and events, and keep the agents' logs")
 	flag.Usage = func() {
@@ -113,8 +112,8 @@ func choose(names []string) (chosen []scenario, err error) {
 
 // prepare checks the flags and reads their files, so that a mistake does not show minutes into the run.
 func (o *options) prepare() (err error) {
-	if o.period < 10*time.Millisecond || o.period > time.Second || o.steady < time.Second || o.ratesSpan <= 0 {
-		return errors.New("-period is from 10ms to 1s, -steady at least 1s, and -rates-span above 0")
+	if o.steady < time.Second || o.ratesSpan <= 0 {
+		return errors.New("-steady must be at least 1s, and -rates-span above 0")
 	}
 	for _, name := range o.policies {
 		if !slices.Contains(policy.Policies, name) {
@@ -164,8 +163,8 @@ func measureAll(opts options, chosen []scenario) error {
 		return err
 	}
 	defer release()
-	fmt.Printf("%d cores, %s/%s. One run, with quotas over %v, the round trips of %s and the rates of %s.\n\n",
-		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, opts.period, filepath.Base(opts.rtt), filepath.Base(opts.rates))
+	fmt.Printf("%d cores, %s/%s. One run, with the round trips of %s and the rates of %s.\n\n",
+		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, filepath.Base(opts.rtt), filepath.Base(opts.rates))
 	fmt.Println("| scenario | figure | measured | target | met |\n|---|---|---|---|---|")
 	failures := 0
 	for _, s := range chosen {

@@ -175,12 +175,13 @@ func (r *run) awaitStragglers(ctx context.Context) error {
 	})
 }
 
-// logLoad shows how much of its quota each node uses, as the leader sees it.
+// logLoad shows how much of its quota each node uses, as the leader sees it, and how often that has paused it so far.
 func (r *run) logLoad(ctx context.Context) {
 	nodes, _ := r.site.api.Nodes(ctx) // the calls that follow report a cluster that does not answer
 	var loads []string
 	for _, node := range nodes {
-		load := fmt.Sprintf("%s %.0f%%", node.Name, 100*node.CPU)
+		pauses, _ := r.site.Node(node.Name).Quota.Pauses() // only for the log
+		load := fmt.Sprintf("%s %.0f%% after %d pauses", node.Name, 100*node.CPU, pauses)
 		if node.Leader {
 			load += " (leads)"
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,17 +9,24 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/thalweg-io/thalweg/integration/lab"
 	"github.com/thalweg-io/thalweg/internal/client"
 )
 
-// layout describes a cluster of equal nodes. Their cores come to 1.6 at most, which leaves some of two for the harness.
+// usualPeriod is the kernel's own for a CPU quota.
+const usualPeriod = 100 * time.Millisecond
+
+// layout describes a cluster of equal nodes.
 type layout struct {
 	nodes          int
 	cores          float64
-	domains        []string // the nodes are dealt to them in turn
+	period         time.Duration // of the quota, if not the usual one
+	domains        []string      // the nodes are dealt to them in turn
 	rtt, bandwidth string
+	// apart gives each node a processor of its own. The kernel would often put two that wake each other on one.
+	apart bool
 }
 
 // site is a running cluster of capped agents. It holds one job at a time.
@@ -43,7 +51,10 @@ func (t *trial) onSite(ctx context.Context, l layout, use func(*site) error) err
 		if l.domains != nil {
 			node.Flags = []string{"--domain", l.domains[i%len(l.domains)]}
 		}
-		if node.Quota, err = lab.NewQuota(t.cgroups, l.cores, t.period); err != nil {
+		if l.apart {
+			node.Prefix = []string{"taskset", "--cpu-list", fmt.Sprint(i)}
+		}
+		if node.Quota, err = lab.NewQuota(t.cgroups, l.cores, cmp.Or(l.period, usualPeriod)); err != nil {
 			return err
 		}
 		defer func() {

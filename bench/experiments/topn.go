@@ -22,18 +22,17 @@ var paperResponses = []struct {
 }{{100, 0.282}, {2000, 0.323}, {5000, 0.378}}
 
 func topResponse(ctx context.Context, t *trial) error {
-	// At the highest rate this takes 0.42 of a core.
-	const cost = 84 * time.Microsecond
-	measured := span{time.Second, 4 * time.Second}
-	return t.onSite(ctx, layout{nodes: 4, cores: 0.4}, func(s *site) error {
+	// At the highest rate this takes 0.72 of a core.
+	const cost = 144 * time.Microsecond
+	return t.onSite(ctx, layout{nodes: 2, cores: 0.7, apart: true}, func(s *site) error {
 		for _, policy := range t.policies {
 			for _, g := range topGraphs {
 				for _, paper := range paperResponses {
-					r, err := s.run(ctx, job{graph: topN(cost, g.tasks), policy: policy, phases: constant(paper.rate)}, measured.to, nil)
+					r, err := s.run(ctx, job{graph: topN(cost, g.tasks), policy: policy, phases: constant(paper.rate)}, pacedSpan.to, nil)
 					if err != nil {
 						return err
 					}
-					line, all := fmt.Sprintf("%s at %d/s", g.name, paper.rate), r.ledger.delays(measured)
+					line, all := fmt.Sprintf("%s at %d/s", g.name, paper.rate), r.ledger.delays(pacedSpan)
 					t.logf("p50 %.3f ms, p99 %.3f ms", all.p50(), all.p99())
 					t.record(policy+", "+line+", mean response", all.mean(), " ms", atMost(paper.mean))
 					t.plotLatency("Mean response under "+policy, line, r, delays.mean)
@@ -71,9 +70,9 @@ func drawFailures(seed uint64, nodes int, during span) (upsets []upset) {
 
 // topUnderFailures gives each policy a new cluster, with no failures on record, and the same ones to come.
 func topUnderFailures(ctx context.Context, t *trial) error {
-	// This takes 0.21 of a core.
-	const rate, cost, deadline = 500, 420 * time.Microsecond, 100 * time.Millisecond
-	cluster, measured := layout{nodes: 8, cores: 0.2}, span{2 * time.Second, 18 * time.Second}
+	// This takes 0.42 of a core.
+	const rate, cost, deadline = 500, 840 * time.Microsecond, 20 * time.Millisecond
+	cluster, measured := layout{nodes: 12, cores: 0.4}, span{2 * time.Second, 42 * time.Second}
 	upsets := drawFailures(t.seed, cluster.nodes, measured)
 	t.record("nodes killed in each run", float64(len(upsets)/2), "", target{})
 	for _, g := range topGraphs {

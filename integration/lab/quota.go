@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -64,6 +65,18 @@ func (q *Quota) Set(cores float64) error {
 	}
 	// The burst may at no time exceed the share.
 	return errors.Join(q.write(burst, "0"), q.write(file, limit), q.write(burst, fmt.Sprint(share)))
+}
+
+// Pauses counts the periods so far in which the group's processes had to stand still.
+func (q *Quota) Pauses() (int, error) {
+	text, err := os.ReadFile(filepath.Join(q.dirs[0], "cpu.stat"))
+	if err != nil {
+		return 0, err
+	}
+	var pauses int
+	_, after, _ := strings.Cut(string(text), "nr_throttled")
+	_, err = fmt.Sscan(after, &pauses)
+	return pauses, err
 }
 
 func (q *Quota) write(file, text string) error {

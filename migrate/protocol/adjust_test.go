@@ -176,7 +176,7 @@ func TestAWaitStartsOverWhenAJobIsResumedWhereItWas(t *testing.T) {
 func TestAnyLeaderKeepsRoomToReplayAfterTwoRecoveriesWithinAMinuteAndOnlyThen(t *testing.T) {
 	lightStory(t, func(w *world) {
 		w.job().Run.Program.Goals.Deadline = time.Minute
-		w.load.offered = taskRate / 2
+		w.load.offered = taskRate * 2 / 3
 		failWithTheLeader := func() {
 			n, attempt := w.node(w.job().Run.Placement[counter].Tasks[0]), w.job().Attempt
 			n.crash()

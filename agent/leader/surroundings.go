@@ -15,10 +15,15 @@ const surroundingsLife = 200 * time.Millisecond
 // A job's load on its nodes is the mean over usageWindow.
 const usageWindow = 3 * time.Second
 
-// surroundings is the nodes and links, and each running job's load on them.
+// surroundings is the nodes and links, and the load on them of each run that has been measured.
 type surroundings struct {
 	samples cluster.Samples
-	usage   map[string]map[string]cluster.Usage
+	usage   map[runID]map[string]cluster.Usage
+}
+
+type runID struct {
+	incarnation uint64
+	generation  uint32
 }
 
 type surroundingsCache struct {
@@ -27,37 +32,46 @@ type surroundingsCache struct {
 	at time.Time
 }
 
+// surroundings sums up every job, so doing that for each plan would take time by the square of their number.
 func (t *term) surroundings(state protocol.State) surroundings {
-	s := surroundings{t.Samples(), map[string]map[string]cluster.Usage{}}
-	for name, j := range state.Jobs {
+	c := &t.lately
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.at) <= surroundingsLife {
+		return c.surroundings
+	}
+	c.surroundings = surroundings{t.Samples(), map[runID]map[string]cluster.Usage{}}
+	for _, j := range state.Jobs {
 		if j.Phase != protocol.Running {
 			continue
 		}
-		s.usage[name] = j.Run.Budget.Usage
 		if sample := t.measured.Recent(subject(j), time.Time{}, usageWindow); len(sample.Vertices) > 0 {
-			s.usage[name] = policy.MeasuredUsage(j.Run.Program.Demands, sample)
+			c.usage[runID{j.Incarnation, j.Run.Generation}] = policy.MeasuredUsage(j.Run.Program.Demands, sample)
 		}
 	}
-	return s
+	c.at = time.Now()
+	return c.surroundings
 }
 
 // around is what a job has to share the cluster with.
 func (s surroundings) around(state protocol.State, j *protocol.Job, sample cluster.JobSample) protocol.Measurements {
 	m := protocol.Measurements{Samples: s.samples, Others: map[string]cluster.Usage{}, Job: sample}
 	for name, other := range state.Jobs {
-		usage := s.usage[name]
-		// Or two jobs in trouble would both move to the one node that is free.
-		if other.Move != nil && other.Move.Trial != nil {
+		usage, measured := s.usage[runID{other.Incarnation, other.Run.Generation}]
+		switch {
+		case name == j.Name || other.Phase != protocol.Running:
+			continue
+		case other.Move != nil && other.Move.Trial != nil: // or two jobs in trouble would both move to the one node that is free
 			usage = other.Move.Run.Budget.Usage
+		case !measured:
+			usage = other.Run.Budget.Usage
 		}
-		if name != j.Name {
-			policy.AddUsage(m.Others, policy.Plan{Usage: usage})
-		}
+		policy.AddUsage(m.Others, policy.Plan{Usage: usage})
 	}
 	return m
 }
 
-// measure is called only to plan, as it sums up every job.
+// measure serves protocol.View.Measure.
 func (t *term) measure(state protocol.State, j *protocol.Job) protocol.Measurements {
 	return t.surroundings(state).around(state, j, t.read(j).JobSample)
 }
@@ -65,12 +79,6 @@ func (t *term) measure(state protocol.State, j *protocol.Job) protocol.Measureme
 // recent serves protocol.View.Recent.
 func (t *term) recent(state protocol.State, j *protocol.Job) func(time.Time, time.Duration) protocol.Measurements {
 	return func(since time.Time, window time.Duration) protocol.Measurements {
-		c := &t.lately
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if time.Since(c.at) > surroundingsLife {
-			c.surroundings, c.at = t.surroundings(state), time.Now()
-		}
-		return c.around(state, j, t.measured.Recent(subject(j), since, window))
+		return t.surroundings(state).around(state, j, t.measured.Recent(subject(j), since, window))
 	}
 }

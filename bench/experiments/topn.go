@@ -15,26 +15,39 @@ var topGraphs = []struct {
 	tasks [4]int
 }{{"linear", [4]int{1, 1, 1, 1}}, {"parallel", [4]int{4, 3, 3, 1}}}
 
-// paperResponses are the mean response times, in milliseconds, that FTDG reports.
-var paperResponses = []struct {
-	rate int64
-	mean float64
-}{{100, 0.282}, {2000, 0.323}, {5000, 0.378}}
+// topCost takes 0.72 of a core at the highest rate, which is too much for one node.
+const topCost = 144 * time.Microsecond
+
+// topLoads have the mean response times, in milliseconds, that FTDG reports. The lowest rate fits on one node whatever
+// a tuple costs, so it also runs as the paper's job does, with no work added.
+var topLoads = []struct {
+	rate     int64
+	cost     time.Duration
+	measured span
+	want     target
+}{
+	{100, 0, lightSpan, atMost(0.282)}, {100, topCost, lightSpan, target{}},
+	{2000, topCost, lightSpan, atMost(0.323)}, {5000, topCost, pacedSpan, atMost(0.378)},
+}
+
+// lightSpan is for a job that no policy will adjust.
+var lightSpan = span{time.Second, 5 * time.Second}
 
 func topResponse(ctx context.Context, t *trial) error {
-	// At the highest rate this takes 0.72 of a core.
-	const cost = 144 * time.Microsecond
 	return t.onSite(ctx, layout{nodes: 2, cores: 0.7, apart: true}, func(s *site) error {
 		for _, policy := range t.policies {
 			for _, g := range topGraphs {
-				for _, paper := range paperResponses {
-					r, err := s.run(ctx, job{graph: topN(cost, g.tasks), policy: policy, phases: constant(paper.rate)}, pacedSpan.to, nil)
+				for _, load := range topLoads {
+					r, err := s.run(ctx, job{graph: topN(load.cost, g.tasks), policy: policy, phases: constant(load.rate)}, load.measured.to, nil)
 					if err != nil {
 						return err
 					}
-					line, all := fmt.Sprintf("%s at %d/s", g.name, paper.rate), r.ledger.delays(pacedSpan)
+					line, all := fmt.Sprintf("%s at %d/s", g.name, load.rate), r.ledger.delays(load.measured)
+					if load.cost == 0 {
+						line += " with no work"
+					}
 					t.logf("p50 %.3f ms, p99 %.3f ms", all.p50(), all.p99())
-					t.record(policy+", "+line+", mean response", all.mean(), " ms", atMost(paper.mean))
+					t.record(policy+", "+line+", mean response", all.mean(), " ms", load.want)
 					t.plotLatency("Mean response under "+policy, line, r, delays.mean)
 				}
 			}

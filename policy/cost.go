@@ -3,6 +3,8 @@ package policy
 import (
 	"math"
 	"slices"
+
+	"github.com/thalweg-io/thalweg/internal/cluster"
 )
 
 // score is what the cost model makes of an assignment.
@@ -346,14 +348,14 @@ const (
 // visible is the p99 time until output shows, and the time between barriers that it counts on: the longest that
 // leaves half of the deadline's slack unspent.
 func (m *model) visible(sc score) (latency, interval float64) {
-	interval = longestInterval
+	latency, interval = sc.latency+cluster.Waking.Seconds(), longestInterval
 	if sc.committing < 0 {
-		return sc.latency, interval
+		return latency, interval
 	}
 	if deadline := m.Goals.Deadline.Seconds(); deadline > 0 {
 		interval = min(interval, max(shortestInterval, math.Floor((deadline-sc.committing-m.commit)/2*1000)/1000))
 	}
-	return max(sc.latency, sc.committing+interval+m.commit), interval
+	return max(latency, sc.committing+interval+m.commit), interval
 }
 
 func (m *model) late(sc score) bool {

@@ -53,7 +53,7 @@ func TestTheCriticalPathOfFigure4(t *testing.T) {
 		path   string
 	}{25: {68, "10 21 x 12"}, 20: {68 - 5, "10 21 x 12"}, 15: {68 - 6, "10 35 5 12"}} {
 		plan := planned(t, figure4(x), FTDG)
-		near(t, "the length", plan.Latency.Seconds()*1000, want.length, 0.01)
+		near(t, "the length", plan.PathLatency.Seconds()*1000, want.length, 0.01)
 		if path := strings.Join(plan.CriticalPath, " "); path != want.path {
 			t.Errorf("with x at %d the critical path is %s, want %s", x, path, want.path)
 		}

@@ -75,7 +75,7 @@ type Move struct {
 
 // Prediction is what the cost model says of a placement.
 type Prediction struct {
-	// Latency is the p99 from a source to visible output, and PathLatency the same without waiting for a commit.
+	// Latency is the p99 from a source to visible output, and PathLatency the part of it that lies on the critical path.
 	Latency, PathLatency time.Duration
 	// Interval is the time between barriers that Latency counts on.
 	Interval time.Duration

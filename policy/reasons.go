@@ -219,7 +219,7 @@ func (m *model) floor() (floor float64, cause string) {
 		}
 		if end := slices.Min(soonest[v]); s.Commits && end+m.commit+shortestInterval > floor {
 			floor, commit = end+m.commit+shortestInterval, m.commit+shortestInterval
-		} else if end > floor {
+		} else if end += cluster.Waking.Seconds(); end > floor {
 			floor, commit = end, 0
 		}
 	}

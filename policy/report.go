@@ -11,7 +11,7 @@ type Report struct {
 	Policy       string   `json:"policy"`
 	Tasks        []Task   `json:"tasks"`
 	CriticalPath []string `json:"critical_path"`
-	// Latency includes the commit of an exactly-once sink, and PathLatency does not.
+	// Latency includes waking up and the commit of an exactly-once sink, and PathLatency does not.
 	Latency          float64 `json:"predicted_latency_ms"`
 	PathLatency      float64 `json:"path_latency_ms"`
 	Deadline         float64 `json:"deadline_ms,omitempty"`

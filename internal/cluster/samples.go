@@ -148,6 +148,9 @@ type Feed struct {
 	Single bool
 }
 
+// Waking is what a tuple takes, at p99, on a node with nothing to do: to wake its source, and to leave by a sink.
+const Waking = 350 * time.Microsecond
+
 // What stands in for a goal, a hint or a measurement that is missing.
 const (
 	DefaultPolicy      = "auto"

@@ -49,12 +49,13 @@ func TestOneQueueBehavesAsTheoryHasIt(t *testing.T) {
 	outcome := func(job string) Outcome {
 		return simulated(t, folder(t, "s.yaml", head+"jobs: job.yaml\npolicies: auto\nruns: 10", "cluster.yaml", oneNode, "job.yaml", job)).Outcomes[0]
 	}
-	if even := outcome(oneJob); math.Abs(even.P99-1) > 0.01 {
+	waking := 1000 * cluster.Waking.Seconds()
+	if even := outcome(oneJob); math.Abs(even.P99-1-waking) > 0.01 {
 		t.Errorf("evenly paced tuples never queue, but their p99 is %v", even.P99)
 	}
 	o := outcome(strings.NewReplacer("rate: 500", "hints: {rate: 500}", "1ms", "1ms, parallelism: 1").Replace(oneJob))
 	// At half load, the time in an M/M/1 queue is exponential with a mean of two services.
-	if p50, p99 := 2*math.Ln2, 2*math.Log(100); math.Abs(o.P50/p50-1) > 0.1 || math.Abs(o.P99/p99-1) > 0.15 {
+	if p50, p99 := 2*math.Ln2, 2*math.Log(100)+waking; math.Abs(o.P50/p50-1) > 0.1 || math.Abs(o.P99/p99-1) > 0.15 {
 		t.Errorf("p50 is %v and p99 %v, want %v and %v", o.P50, o.P99, p50, p99)
 	}
 }

@@ -80,7 +80,7 @@ func (w *world) follow(j *running) *window {
 	}
 	if n := len(t.latencies); n > 0 {
 		slices.Sort(t.latencies)
-		t.p50, t.p99 = t.latencies[n/2], t.latencies[n*99/100]
+		t.p50, t.p99 = t.latencies[n/2], t.latencies[n*99/100]+cluster.Waking.Seconds()
 	}
 	return t.window
 }

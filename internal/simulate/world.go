@@ -353,13 +353,13 @@ func (w *world) settle(j *running) {
 	delay := (j.backlog + after) / 2 / capacity
 	j.backlog, j.up = after, j.up+seconds
 
-	t := &j.totals
+	t, path := &j.totals, j.plan.PathLatency+cluster.Waking
 	t.P50 += 1000 * (j.window.p50*seconds + delay*queued)
 	t.P99 += 1000 * (j.window.p99*seconds + delay*queued)
-	t.Predicted += 1000 * j.plan.PathLatency.Seconds() * seconds
+	t.Predicted += 1000 * path.Seconds() * seconds
 	t.CrossDomainBytes += j.window.crossBytes * seconds
 	t.Nodes += float64(j.plan.Nodes) * seconds
-	if deadline := (j.goals.Deadline - (j.plan.Latency - j.plan.PathLatency)).Seconds(); j.goals.Deadline > 0 {
+	if deadline := (j.goals.Deadline - (j.plan.Latency - path)).Seconds(); j.goals.Deadline > 0 {
 		if j.window.p99 > deadline {
 			t.LateSeconds += seconds
 		} else if j.window.p99+delay > deadline {

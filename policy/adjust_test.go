@@ -278,6 +278,16 @@ func TestFTDGLooksBeyondItsNeighboursOnlyWhenTheyHaveNoRoom(t *testing.T) {
 	s.expect(3, 300, Critical)
 }
 
+func TestFTDGRelievesAFullNodeBeforeTheJobFallsBehind(t *testing.T) {
+	r := capped(onCluster("aaa", pinnedTo("n0", "", fixedAt(1, sourceAt(460))), fixedAt(2, follower("work", time.Millisecond, 0))), 0.5)
+	r.Goals.Policy = FTDG
+	s := &story{Request: placedOn(r, on("n0"), on("n0", "n0")), t: t}
+	s.expect(8, 460, Critical)
+	if nodes := s.Placement.Nodes(); len(nodes) < 2 {
+		t.Errorf("it is still all on %v", nodes)
+	}
+}
+
 func TestAJobThatKeepsRecoveringGetsRoomToReplay(t *testing.T) {
 	for _, policy := range []string{Auto, FTDG} {
 		r := capped(onCluster("aaa", fixedAt(1, sourceAt(300)), fixedAt(2, follower("work", time.Millisecond, 0))), 0.45)

@@ -88,7 +88,7 @@ func Listen(config Config) (*Mesh, error) {
 		packets: make(chan Packet, packetBacklog),
 		conns:   map[*Conn]struct{}{},
 	}
-	m.contacts.byAddr = map[string]*contact{}
+	m.contacts.byAddr, m.contacts.byBoot = map[string]*contact{}, map[string]*contact{}
 	var err error
 	if m.shaper, err = newShaper(config.Shape, config.Domain); err != nil {
 		return nil, err

@@ -2,10 +2,13 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"maps"
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 )
@@ -28,17 +31,23 @@ type Packet struct {
 	From    net.Addr
 }
 
+// Where nodes come back at new addresses, as pods do, the old ones would otherwise be remembered for ever.
+const mostContacts = 10_000
+
 // contacts holds the boot that was last met at each address.
 type contacts struct {
 	meeting singleflight.Group
 
 	mu     sync.Mutex
 	byAddr map[string]*contact
+	byBoot map[string]*contact
 	sent   uint64
 }
 
 type contact struct {
-	boot string
+	addr, boot string
+	// seen is when it last shook hands or was heard.
+	seen time.Time
 	// heard is the number of its latest packet. One that was overtaken counts as lost.
 	heard uint64
 }
@@ -46,9 +55,19 @@ type contact struct {
 func (c *contacts) meet(peer hello) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if known := c.byAddr[peer.addr]; known == nil || known.boot != peer.boot {
-		c.byAddr[peer.addr] = &contact{boot: peer.boot}
+	if known := c.byAddr[peer.addr]; known != nil && known.boot != peer.boot {
+		c.forget(known)
 	}
+	met := cmp.Or(c.byAddr[peer.addr], &contact{addr: peer.addr, boot: peer.boot})
+	met.seen, c.byAddr[peer.addr], c.byBoot[peer.boot] = time.Now(), met, met
+	if len(c.byAddr) > mostContacts {
+		c.forget(slices.MinFunc(slices.Collect(maps.Values(c.byAddr)), func(a, b *contact) int { return a.seen.Compare(b.seen) }))
+	}
+}
+
+func (c *contacts) forget(old *contact) {
+	delete(c.byAddr, old.addr)
+	delete(c.byBoot, old.boot)
 }
 
 // fresh returns the payload of an opened packet, or nil if it is a repeat or from a boot that is over.
@@ -57,13 +76,12 @@ func (c *contacts) fresh(opened []byte) []byte {
 	number, size := binary.Uvarint(rest)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, sender := range c.byAddr {
-		if sender.boot == string(boot) && number > sender.heard {
-			sender.heard = number
-			return rest[size:]
-		}
+	sender := c.byBoot[string(boot)]
+	if sender == nil || number <= sender.heard {
+		return nil
 	}
-	return nil
+	sender.heard, sender.seen = number, time.Now()
+	return rest[size:]
 }
 
 // Packets returns the datagrams that arrive. Those that find it full are dropped. It is never closed.

@@ -1,6 +1,9 @@
 package transport
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
 func TestAPacketIsGoodOnceBetweenTwoBoots(t *testing.T) {
 	a, b, other := node(t, "a", "", nil), node(t, "b", "", nil), node(t, "other", "", nil)
@@ -37,6 +40,19 @@ func TestAPacketIsGoodOnceBetweenTwoBoots(t *testing.T) {
 	must(laterA.ShareKeys(t.Context(), b.Addr()))
 	taken("one from the sender's last boot", b, numbered(5), false)
 	taken("the first of its new boot", b, laterA.seal(b.self.boot, 1, []byte("news")), true)
+}
+
+func TestOnlyTheLongestSilentContactIsForgotten(t *testing.T) {
+	c := &node(t, "a", "", nil).contacts
+	heard := func(boot string, number byte) bool { return c.fresh(append([]byte(boot), 0, number, '!')) != nil }
+	for i := range mostContacts {
+		c.meet(hello{addr: fmt.Sprint("addr", i), boot: fmt.Sprint("boot", i)})
+	}
+	heard("boot0", 1)
+	c.meet(hello{addr: "new", boot: "new"})
+	if len(c.byAddr) != mostContacts || len(c.byBoot) != mostContacts || !heard("boot0", 2) || !heard("new", 1) {
+		t.Errorf("%d addresses and %d boots are known, or a live one is not", len(c.byAddr), len(c.byBoot))
+	}
 }
 
 func TestTheLargestPacketIsNotFragmented(t *testing.T) {

@@ -30,6 +30,21 @@ func TestPendingOutputComesBackAtItsOffsets(t *testing.T) {
 	}
 }
 
+// The bytes are spelt out, since stored jobs hold them: a gap of 100 bytes, and then a piece.
+func TestPendingOutputOfVersionOneIsPublished(t *testing.T) {
+	p := pending{shard: state.NewShard(), end: 108}
+	p.shard.Table(state.TableID{Part: 1}).Put(tuple.Hash([]byte{0}), []byte{0}, []byte{0})
+	p.shard.Table(state.TableID{Part: 1, Time: 100}).Put(tuple.Hash([]byte{1}), []byte{1}, []byte("\x08\x0crow\n\x01\x04"))
+	got := map[int64]string{}
+	taken, err := p.before(108, func(offset int64, output []byte) error {
+		got[offset] = string(output)
+		return nil
+	})
+	if err != nil || len(taken) != 2 || len(got) != 1 || got[100] != "row\nrow\n" {
+		t.Errorf("%d pieces gave %v (%v)", len(taken), got, err)
+	}
+}
+
 func TestAPieceThatIsNotAsItsOffsetsSayIsRefused(t *testing.T) {
 	sound := s2.Encode(nil, []byte("row\n"))
 	for name, entry := range map[string][2][]byte{

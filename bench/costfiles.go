@@ -107,7 +107,7 @@ func (r costRun) linkedFiles(dir string, count int64) (glob string, err error) {
 	if err != nil {
 		return "", err
 	}
-	r.pinned.add(file)
+	r.pinned.Add(file)
 	if dir, err = os.MkdirTemp(dir, "input-"); err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/thalweg-io/thalweg/bench/harness"
 	"github.com/thalweg-io/thalweg/integration/lab"
 )
 
@@ -77,11 +78,11 @@ func measureAll(ctx context.Context, opts options, chosen []row, saved *results)
 			}
 		}
 	}
-	programs := pins{}
-	defer programs.release()
+	programs := harness.Pins{}
+	defer programs.Release()
 	if launchers[onThalweg] != nil {
 		binary, _ := lab.Binary() // it was built above
-		programs.add(binary)
+		programs.Add(binary)
 	}
 	stamp := stampOf(ctx, opts)
 	var failed []string
@@ -151,8 +152,8 @@ func (t *trial) measure(ctx context.Context, row row) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(t.runs)*rowPatience)
 	defer cancel()
-	t.pinned = pins{}
-	defer t.pinned.release()
+	t.pinned = harness.Pins{}
+	defer t.pinned.Release()
 	if err := row.measure(ctx, t); err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func bookCount(ctx context.Context, t *trial) error {
 	if err = errors.Join(err, selfErr); err != nil {
 		return err
 	}
-	t.pinned.add(path)
+	t.pinned.Add(path)
 	// This run is a warm-up.
 	if _, err := t.runJob(ctx, wordCountFile(path), streams{}); err != nil {
 		return err
@@ -136,7 +136,7 @@ func tenfoldInput(ctx context.Context, t *trial) error {
 		if err != nil {
 			return err
 		}
-		t.pinned.add(path)
+		t.pinned.Add(path)
 		jobs[i] = wordCountFile(path)
 	}
 	return t.tenfold(ctx, jobs)

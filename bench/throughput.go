@@ -76,7 +76,7 @@ func throughput(w workload) func(context.Context, *trial) error {
 // unitsPerCPUSecond times a job from its submission to its end, and checks the tuples that it counted.
 func unitsPerCPUSecond(ctx context.Context, t *trial, s runner, job job) (float64, error) {
 	in := job.input
-	t.pinned.add(in.path, in.cycle, in.table)
+	t.pinned.Add(in.path, in.cycle, in.table)
 	timed := func() error { return finish(ctx, s, job) }
 	if t.system == onStorm {
 		// Starting a worker would weigh on so small an input. Its spout holds back until the job is waited for.

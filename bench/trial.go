@@ -5,6 +5,8 @@ import (
 	"log"
 	"os"
 	"time"
+
+	"github.com/thalweg-io/thalweg/bench/harness"
 )
 
 // trial is one row being measured on one system.
@@ -15,7 +17,7 @@ type trial struct {
 	lender   *lender
 	dir      string
 	launcher launcher
-	pinned   pins                 // until the row ends
+	pinned   harness.Pins         // until the row ends
 	samples  map[string][]float64 // by figure, one per run
 }
 

@@ -112,7 +112,7 @@ func stepInRate(ctx context.Context, t *trial) error {
 }
 
 func tracedRate(ctx context.Context, t *trial) error {
-	const warmUp = 3 * time.Second
+	const warmUp = 8 * time.Second // until the first plan, which rests on no measurement, has been adjusted
 	var phases schedule
 	for _, share := range t.shares {
 		// Every slice of the plot needs a tuple.
@@ -124,7 +124,8 @@ func tracedRate(ctx context.Context, t *trial) error {
 	t.record("the trace's mean rate, of its peak", 100*mean/peakRate, "%", target{})
 	return t.eachPolicy(ctx, eightNodes, elasticJob(phases), traced.to, watchThroughout, func(r *run) error {
 		atPeak := r.job
-		atPeak.phases = constant(peakRate)
+		// This policy takes the fewest tasks that stay under 70% busy. The plan of auto may have more, which would flatter it.
+		atPeak.phases, atPeak.policy = constant(peakRate), tdStream
 		plan, err := r.site.plan(ctx, atPeak)
 		if err != nil {
 			return err
@@ -132,11 +133,8 @@ func tracedRate(ctx context.Context, t *trial) error {
 		name := r.job.policy
 		provisioned := float64(len(slices.DeleteFunc(plan.Tasks, func(task policy.Task) bool { return task.Vertex != heavyName })))
 		t.record(name+", tuples within the deadline", 100-r.ledger.delays(traced).late(deadline), "%", atLeast(99))
-		t.record(name+", tasks that `plan` gives the peak", provisioned, "", target{})
+		t.record(name+", tasks that the peak needs", provisioned, "", target{})
 		t.record(name+", task-seconds, of keeping those throughout", 100*r.tasks(traced)/provisioned, "%", atMost(60))
-		// The first plan is left out, as it rests on no measurement.
-		busiest := slices.MaxFunc(r.sights[len(r.sights)/4:], func(a, b sight) int { return len(a.hosts) - len(b.hosts) })
-		t.record(name+", task-seconds, of keeping the most that it ran itself", 100*r.tasks(traced)/float64(len(busiest.hosts)), "%", target{})
 		t.record(name+", moves", r.movesIn(traced), "", target{})
 		t.plotTasks(r)
 		return nil

@@ -52,11 +52,11 @@ var scenarios = []scenario{
 
 // options are what the command line chooses.
 type options struct {
-	plots, rtt, rates, cgroups string
-	domains, policies          []string
-	ratesSpan, steady          time.Duration
-	seed                       uint64
-	verbose                    bool
+	plots, rtt, rates, cgroups   string
+	domains, policies            []string
+	ratesFrom, ratesSpan, steady time.Duration
+	seed                         uint64
+	verbose                      bool
 
 	shares []float64 // the trace's rates, as shares of its peak
 }
@@ -68,7 +68,8 @@ func main() {
 	flag.StringVar(&opts.rtt, "rtt", "examples/clusters/four-regions.csv", "a CSV `file` of round trips: src,dst,avg_ms")
 	domains := flag.String("domains", "us-east-1,us-west-2,eu-west-1,ap-northeast-1", "four domains of that file")
 	flag.StringVar(&opts.rates, "rates", "examples/scenarios/day-rates.csv", "a CSV `file` of rates: timestamp,value")
-	flag.DurationVar(&opts.ratesSpan, "rates-span", 24*time.Hour, "how much of that file is replayed, from its start")
+	flag.DurationVar(&opts.ratesFrom, "rates-from", 0, "how far into that file the replay starts")
+	flag.DurationVar(&opts.ratesSpan, "rates-span", 24*time.Hour, "how much of that file is replayed")
 	flag.DurationVar(&opts.steady, "steady", 10*time.Minute, "how long the steady load lasts after settling")
 	flag.StringVar(&opts.cgroups, "cgroups", lab.CgroupRoot, "make control groups in this `folder`")
 	flag.Uint64Var(&opts.seed, "seed", 1, "draws the words and the failures")
@@ -137,7 +138,7 @@ func (o *options) prepare() (err error) {
 			}
 		}
 	}
-	if o.shares, err = simulate.Replay(o.rates, o.ratesSpan, traceSteps); err != nil {
+	if o.shares, err = simulate.Replay(o.rates, o.ratesFrom, o.ratesSpan, traceSteps); err != nil {
 		return err
 	}
 	return os.MkdirAll(o.plots, 0o750)
@@ -158,11 +159,9 @@ func measureAll(opts options, chosen []scenario) error {
 	if err != nil {
 		return err
 	}
-	release, err := harness.Pin(binary)
-	if err != nil {
-		return err
-	}
-	defer release()
+	pinned := harness.Pins{}
+	pinned.Add(binary)
+	defer pinned.Release()
 	fmt.Printf("%d cores, %s/%s. One run, with the round trips of %s and the rates of %s.\n\n",
 		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, filepath.Base(opts.rtt), filepath.Base(opts.rates))
 	fmt.Println("| scenario | figure | measured | target | met |\n|---|---|---|---|---|")

@@ -2,14 +2,39 @@ package harness
 
 import (
 	"fmt"
+	"log"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// Pin reads a file into the page cache, and keeps it there until release is called. Some hosts drop pages that have
-// lain unused for a minute, and reading them again would be timed.
-func Pin(path string) (release func(), err error) {
+// Pins holds files in the page cache. Some hosts drop pages that have lain unused for a minute, and reading them again
+// would be timed.
+type Pins map[string]func()
+
+// Add pins the paths that are not empty. Where it may not, it says so and goes on, since most hosts keep a file anyway.
+func (p Pins) Add(paths ...string) {
+	for _, path := range paths {
+		if path == "" || p[path] != nil {
+			continue
+		}
+		release, err := pin(path)
+		if err != nil {
+			log.Printf("%v; figures may include reading it from the disk", err)
+			release = func() {}
+		}
+		p[path] = release
+	}
+}
+
+// Release lets the files go.
+func (p Pins) Release() {
+	for _, release := range p {
+		release()
+	}
+}
+
+func pin(path string) (release func(), err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

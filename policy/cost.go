@@ -348,14 +348,14 @@ const (
 // visible is the p99 time until output shows, and the time between barriers that it counts on: the longest that
 // leaves half of the deadline's slack unspent.
 func (m *model) visible(sc score) (latency, interval float64) {
-	latency, interval = sc.latency+cluster.Waking.Seconds(), longestInterval
-	if sc.committing < 0 {
-		return latency, interval
+	latency, interval = sc.latency, longestInterval
+	if sc.committing >= 0 {
+		if deadline := m.Goals.Deadline.Seconds(); deadline > 0 {
+			interval = min(interval, max(shortestInterval, math.Floor((deadline-sc.committing-m.commit)/2*1000)/1000))
+		}
+		latency = max(latency, sc.committing+interval+m.commit)
 	}
-	if deadline := m.Goals.Deadline.Seconds(); deadline > 0 {
-		interval = min(interval, max(shortestInterval, math.Floor((deadline-sc.committing-m.commit)/2*1000)/1000))
-	}
-	return max(latency, sc.committing+interval+m.commit), interval
+	return latency + cluster.Waking.Seconds(), interval
 }
 
 func (m *model) late(sc score) bool {

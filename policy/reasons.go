@@ -219,7 +219,7 @@ func (m *model) floor() (floor float64, cause string) {
 		}
 		if end := slices.Min(soonest[v]); s.Commits && end+m.commit+shortestInterval > floor {
 			floor, commit = end+m.commit+shortestInterval, m.commit+shortestInterval
-		} else if end += cluster.Waking.Seconds(); end > floor {
+		} else if end > floor {
 			floor, commit = end, 0
 		}
 	}
@@ -230,7 +230,7 @@ func (m *model) floor() (floor float64, cause string) {
 	if len(causes) == 0 || work > floor/10 {
 		causes = append(causes, fmt.Sprintf("the slowest vertex takes %v for a tuple", brief(work)))
 	}
-	return floor, strings.Join(causes, "; ")
+	return floor + cluster.Waking.Seconds(), strings.Join(causes, "; ")
 }
 
 // farthestPins names the two pinned vertices on one path that are farthest apart, if any are in different domains.

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"hash/fnv"
 	"slices"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
@@ -29,6 +30,13 @@ type Snapshot struct {
 	// Holders and Loads, where known, say which nodes have each shard already and how many tuples it gets.
 	Holders cluster.Copies
 	Loads   cluster.Loads
+}
+
+// TurnOf staggers jobs by their names, so that a plan holds for the job that is then submitted.
+func TurnOf(job string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(job))
+	return hash.Sum64()
 }
 
 // MeasuredUsage is the load that a job was seen to put on each node.

@@ -80,6 +80,7 @@ func planFromFile(path string, file checked, policies []string) (reports []polic
 		return nil, badInput(err)
 	}
 	request := described.Request(file.graph.Demands(), compile.Goals(file.job), file.job.Survive)
+	request.Turn = policy.TurnOf(file.job.Name)
 	for _, request.Goals.Policy = range policies {
 		plan, err := policy.Schedule(request)
 		if err != nil {

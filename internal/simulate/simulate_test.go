@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/cluster"
+	"github.com/thalweg-io/thalweg/policy"
 )
 
 const (
@@ -136,6 +137,18 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		_, err := Load(folder(t, "s.yaml", runnable, "cluster.yaml", oneNode, "job.yaml", oneJob, c.file, c.text))
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.text, err, c.want)
+		}
+	}
+}
+
+func TestAJobStartsWhereALiveClusterWouldPutIt(t *testing.T) {
+	const nodes = "nodes: [{name: a, speed: 1}, {name: b, speed: 2}, {name: c, speed: 4}]"
+	job := strings.NewReplacer("rate: 500", "rate: 100", "1ms", "4ms, parallelism: 1").Replace(oneJob)
+	for _, name := range []string{"j", "k", "l", "m"} {
+		o := simulated(t, folder(t, "s.yaml", head+"jobs: job.yaml\npolicies: round-robin", "cluster.yaml", nodes,
+			"job.yaml", strings.Replace(job, "name: j", "name: "+name, 1))).Outcomes[0]
+		if want := []float64{4, 2, 1}[policy.TurnOf(name)%3]; math.Abs(o.P50-want) > 0.1 {
+			t.Errorf("%s takes %v ms, and would take %v on the node whose turn it is", name, o.P50, want)
 		}
 	}
 }

@@ -153,6 +153,9 @@ func (w *world) submit(j *running) {
 	}
 	w.show(j, false)
 	j.plan, j.adjuster, j.turn, j.backlog = policy.Plan{}, policy.Adjuster{}, j.random.Uint64(), 0
+	if w.now == 0 && w.seed == uint64(w.keys.Seed) {
+		j.turn = policy.TurnOf(j.name) // as on a live cluster; later runs and submissions try where other names would go
+	}
 	if err := w.place(j); err != nil && w.now == 0 {
 		w.err = fmt.Errorf("%s: %w", j.name, err)
 	}

@@ -254,7 +254,7 @@ func (l *Leader) diskError(v View, node string) string {
 
 // snapshot is the cluster as the planner should see it for this job.
 func (l *Leader) snapshot(v View) policy.Snapshot {
-	s := policy.Snapshot{Avoid: map[string]bool{}, Full: map[string]bool{}, Turn: v.Job.turn()}
+	s := policy.Snapshot{Avoid: map[string]bool{}, Full: map[string]bool{}, Turn: policy.TurnOf(v.Job.Name)}
 	s.Nodes = make([]cluster.Node, 0, len(v.Peers))
 	domains := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(v.Peers)) {

@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"cmp"
-	"hash/fnv"
 	"maps"
 	"slices"
 	"time"
@@ -27,13 +26,6 @@ type Budget struct {
 	Usage map[string]cluster.Usage
 	// Interval is the time between barriers that a deadline needs, or 0 if the usual one will do.
 	Interval time.Duration
-}
-
-// turn staggers jobs by their names, so that a plan holds for the job that is then submitted.
-func (j *Job) turn() uint64 {
-	hash := fnv.New64a()
-	hash.Write([]byte(j.Name))
-	return hash.Sum64()
 }
 
 func (p Program) budget(plan policy.Plan) Budget {

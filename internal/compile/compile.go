@@ -73,7 +73,7 @@ func (c *compilation) run(j *job.Job) *engine.Graph {
 		c.vertices = append(c.vertices, v)
 	}
 	// A misspelled key would be reported a second time, as what its absence causes.
-	for _, phase := range []func(){c.wire, c.sort, c.checkEnds, c.bind, c.keepSecrets} {
+	for _, phase := range []func(){c.wire, c.sort, c.checkEnds, c.bind, c.checkWindows, c.keepSecrets} {
 		if len(c.problems) > 0 {
 			return nil
 		}

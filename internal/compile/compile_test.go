@@ -105,3 +105,23 @@ func TestProblemsHaveLines(t *testing.T) {
 		}
 	}
 }
+
+func TestWindowsOverSavedRowsNeedTheirTime(t *testing.T) {
+	for _, last := range []string{
+		"last: {type: aggregate, inputs: in, window: {size: 1d}, values: {n: count()}}",
+		"last: {type: top, inputs: in, window: {size: 1d}, n: 1, by: seq}",
+	} {
+		for source, refused := range map[string]bool{
+			"type: file, path: a.csv":                     true,
+			"type: stdin, format: json":                   true,
+			"type: file, path: a.csv, time: {field: day}": false,
+			"type: file, path: a.csv, follow: true":       false,
+			"type: generate, count: 10, rate: 1":          false,
+		} {
+			_, _, err := Check(fileOf(t, source, last), connector.Anywhere)
+			if refused != (err != nil) || refused && !strings.Contains(err.Error(), "add time: {field: NAME}") {
+				t.Errorf("%s from %s: %v", last, source, err)
+			}
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -28,7 +27,7 @@ func (d *Decoder) convert(slot int, cell *tuple.Value) (err error) {
 	case kind == tuple.Time:
 		*cell, err = d.toTime(slot, *cell)
 	default:
-		*cell, err = d.toNumber(*cell, kind, room)
+		*cell, err = d.toNumber(slot, *cell)
 	}
 	return err
 }
@@ -90,21 +89,6 @@ func isNumeric(kind tuple.Kind) bool {
 	return kind == tuple.Int || kind == tuple.Float || kind == tuple.Decimal
 }
 
-// typeset respells the minus sign and the spaces that spreadsheets and web pages put in numbers.
-var typeset = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ")
-
-// parseTypeset is the slow way to read a number, for those that the quick one has refused.
-func (d *Decoder) parseTypeset(text []byte) (tuple.Value, bool) {
-	text = bytes.TrimSpace([]byte(typeset.Replace(string(text))))
-	switch comma := bytes.ContainsRune(text, ','); {
-	case d.input.Decimal == ",", d.table.commas && comma:
-		text = withDecimalPoint(text, ',', true, &d.spare)
-	case d.input.Decimal == ".", !comma:
-		text = withDecimalPoint(text, '.', true, &d.spare)
-	}
-	return tuple.ParseNumber(text)
-}
-
 // lostDigits reports whether a float is too coarse for the whole number that it stands for, as is a spreadsheet's
 // 1.23457E+11 for an id.
 func lostDigits(written, number tuple.Value) bool {
@@ -112,7 +96,8 @@ func lostDigits(written, number tuple.Value) bool {
 		bytes.Contains(written.Bytes, []byte("E+")) && bytes.ContainsAny(written.Bytes, ".,"))
 }
 
-func (d *Decoder) toNumber(v tuple.Value, kind tuple.Kind, room *[]byte) (tuple.Value, error) {
+func (d *Decoder) toNumber(slot int, v tuple.Value) (tuple.Value, error) {
+	kind, room := d.slots[slot].kind, &d.scratch[slot]
 	number, ok := v, isNumeric(v.Kind)
 	if v.Kind == tuple.String {
 		text := v.Bytes
@@ -121,15 +106,13 @@ func (d *Decoder) toNumber(v tuple.Value, kind tuple.Kind, room *[]byte) (tuple.
 			text = withDecimalPoint(bytes.TrimSpace(text), mark[0], true, &d.spare)
 		}
 		if number, ok = tuple.ParseNumber(text); !ok {
-			number, ok = d.parseTypeset(v.Bytes)
+			var err error
+			if number, err = d.parseAmount(slot, string(v.Bytes)); err != nil {
+				return v, fmt.Errorf("%s %w", shown(v), err)
+			}
 		}
-		if !ok && d.input.Decimal == "" && bytes.ContainsRune(text, ',') {
-			return v, fmt.Errorf(`%s has a comma; set decimal: "," if it is the decimal mark, or "." if it groups digits`,
-				shown(v))
-		}
-	}
-	if !ok {
-		return v, fmt.Errorf("%s is not a number; if it means no value, list it under missing", shown(v))
+	} else if !ok {
+		return v, fmt.Errorf("%s %w", shown(v), errNoNumber)
 	}
 	switch {
 	case kind == tuple.Int && lostDigits(v, number):

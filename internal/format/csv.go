@@ -169,11 +169,8 @@ func (d *Decoder) checkPoints() error {
 			continue
 		}
 		text := bytes.TrimSpace(d.table.cells[i].text)
-		digits := bytes.TrimPrefix(text, []byte("-"))
-		if point := skipDigits(digits, 0); point > 0 && point <= 3 && digits[0] != '0' && at(digits, point) == '.' &&
-			len(digits) == point+4 && skipDigits(digits, point+1) == len(digits) {
-			return fmt.Errorf(`%s: %q has two readings; set decimal: "," if the point groups digits, or "." if not`,
-				d.slots[slot].name, text)
+		if bytes.IndexByte(text, '.') >= 0 && mayBeGrouped(bytes.TrimLeft(text, "+-")) {
+			return fmt.Errorf("%s: %q %w", d.slots[slot].name, text, errTwoReadings)
 		}
 	}
 	return nil

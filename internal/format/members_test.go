@@ -95,7 +95,7 @@ func TestPlainNumbersConvertLikeOthers(t *testing.T) {
 			if number, _ := tuple.ParseNumber(text.Bytes); number.Kind == tuple.Decimal && r.IntN(2) == 0 {
 				text = number
 			}
-			want, wantErr := d.toNumber(text, kind, new([]byte))
+			want, wantErr := d.toNumber(0, text)
 			got := text
 			if err := d.convert(0, &got); (err == nil) != (wantErr == nil) || got.Kind != want.Kind || got.Word != want.Word {
 				t.Fatalf("%q is %v, %v, want %v, %v", text.Bytes, got, err, want, wantErr)

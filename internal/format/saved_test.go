@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -23,7 +24,30 @@ func TestNumbersAsSpreadsheetsWriteThem(t *testing.T) {
 		{"decimal", "", "1.234;", `line 2: n: "1.234" has two readings; set decimal`},
 		{"decimal", ",", "1.234;", `{"n":1234}`},
 		{"decimal", ".", "1.234;", `{"n":1.234}`},
-		{"decimal", "", `"1,234",`, `line 2: n: "1,234" has a comma; set decimal`},
+		{"decimal", "", `"1,234",`, `line 2: n: "1,234" has two readings; set decimal`},
+		{"decimal", "", `"1,143.93",`, `{"n":1143.93}`},
+		{"decimal", "", `"1,234,567",`, `{"n":1234567}`},
+		{"decimal", "", `"$1,143.93",`, `{"n":1143.93}`},
+		{"decimal", "", `"($1,143.93)",`, `{"n":-1143.93}`},
+		{"decimal", "", " $ (5.00) ,", `{"n":-5.00}`},
+		{"decimal", "", " $ -   ,", `{"n":0}`},
+		{"decimal", "", "-US$.50,", `{"n":-0.50}`},
+		{"decimal", "", "£-5,", `{"n":-5}`},
+		{"decimal", "", "CHF 1'234.50,", `{"n":1234.50}`},
+		{"decimal", "", "1.234,50-;", `{"n":-1234.50}`},
+		{"decimal", "", "-1.234,50 €;", `{"n":-1234.50}`},
+		{"decimal", ",", "1.234 EUR,", `{"n":1234}`},
+		{"decimal", ".", `"$1,234",`, `{"n":1234}`},
+		{"decimal", "", "1.234 €,", `line 2: n: "1.234 €" has two readings`},
+		{"decimal", "", "(1.234);", `line 2: n: "(1.234)" has two readings`},
+		{"decimal", "", `"12,50 €",`, `line 2: n: "12,50 €" is not a number; if it has another decimal mark`},
+		{"decimal", "", "1,143.93;", `line 2: n: "1,143.93" is not a number; if it has another decimal mark`},
+		{"decimal", "", "$1.5M,", `line 2: n: "$1.5M" is not a number`},
+		{"decimal", "", "(-5),", `line 2: n: "(-5)" is not a number`},
+		{"decimal", "", "-,", `line 2: n: "-" is not a number`},
+		{"decimal", "", "5-7,", `line 2: n: "5-7" is not a number`},
+		{"decimal", "", "USD-5,", `{"n":-5}`},
+		{"decimal", "", "INV-5,", `line 2: n: "INV-5" is not a number`},
 		{"decimal", "", "12 34,", `line 2: n: "12 34" is not a number`},
 		{"int", "", "9007199254740993,", `{"n":9007199254740993}`},
 		{"int", "", "2.0,", `{"n":2}`},
@@ -69,20 +93,49 @@ func TestWideRecordsMerge(t *testing.T) {
 	}
 }
 
-func TestTheSuggestedPatternsReadTheirTime(t *testing.T) {
-	for _, text := range []string{"1/5/2026", "01-05-26", "1/5/2026 9:30", "1/5/26, 9:30:05 PM", "01/05/2026 21:30:05"} {
-		read := func(keys *Time) error {
-			timing, err := NewTiming(keys)
-			if err == nil {
-				r := timing.NewReader()
-				_, err = r.Read(tuple.OfString(text))
-			}
-			return err
+func TestDatesAsPeopleWriteThem(t *testing.T) {
+	for _, c := range []struct{ format, text, want string }{
+		{"month_first", "1/5/2026", "2026-01-05 00:00:00"},
+		{"day_first", "1/5/2026", "2026-05-01 00:00:00"},
+		{"day_first", "01-05-26 9:30", "2026-05-01 09:30:00"},
+		{"day_first", "03-MAR-25", "2025-03-03 00:00:00"},
+		{"month_first", "1/5/26, 9:30:05\u202fpm", "2026-01-05 21:30:05"},
+		{"month_first", "01.05.2026 12:30AM", "2026-01-05 00:30:00"},
+		{"month_first", "2026-01-05T08:00:00Z", "2026-01-05 08:00:00"},
+		{"", "Monday, March 3, 2025 9:19 AM", "2025-03-03 09:19:00"},
+		{"", "Mon, 03 Mar 2025 09:19:00 +0100", "2025-03-03 08:19:00"},
+		{"month_first", "13.01.2026", "does not fit time.format month_first"},
+		{"day_first", "31/2/2026", "does not fit time.format day_first"},
+		{"", "1/5/2026", "set time.format to month_first, day_first"},
+	} {
+		timing, err := NewTiming(&Time{Format: c.format})
+		if err != nil {
+			t.Fatal(err)
 		}
-		quoted := strings.Split(fmt.Sprint(read(nil)), `"`)
-		if len(quoted) != 7 || read(&Time{Format: quoted[3]}) != nil || read(&Time{Format: quoted[5]}) != nil {
-			t.Errorf("the advice does not work: %v", read(nil))
+		r := timing.NewReader()
+		moment, err := r.Read(tuple.OfString(c.text))
+		got := time.UnixMicro(moment).UTC().Format(time.DateTime)
+		if err != nil {
+			got = err.Error()
 		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%q as %q gave %s", c.text, c.format, got)
+		}
+	}
+}
+
+func TestAFieldHasOneCurrencyUnlessMoreAreListed(t *testing.T) {
+	const text = "n\n$1\n2\n€3\n$4\n5 %\n"
+	in := Input{Format: "csv", Typing: Typing{Fields: job.Mapping[string]{{Key: "n", Value: "int"}}}}
+	got := convert(t, in, Output{}, text, "n")
+	for _, want := range []string{`{"n":1}`, `{"n":2}`, `"€3" is in €, and earlier rows in $`, `{"n":4}`, `without its "%", list that under units`} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%s lacks %s", got, want)
+		}
+	}
+	in.Units = []string{"$", "€", "%"}
+	if got := strings.Fields(convert(t, in, Output{}, text, "n")); !slices.Equal(got, []string{`{"n":1}`, `{"n":2}`, `{"n":3}`, `{"n":4}`, `{"n":5}`}) {
+		t.Errorf("with units, got %s", got)
 	}
 }
 

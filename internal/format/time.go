@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,9 +23,10 @@ type Timing struct {
 	keys *Time
 	zone *time.Location
 	// unit is the microseconds in one unit of a Unix time; it is 0 if times are text.
-	unit    int64
-	pattern string
-	doubted sync.Once
+	unit      int64
+	pattern   string
+	spellings []string
+	doubted   sync.Once
 }
 
 var unixUnits = map[string]int64{"unix": 1e6, "unix_ms": 1e3, "unix_us": 1}
@@ -33,21 +34,21 @@ var unixUnits = map[string]int64{"unix": 1e6, "unix_ms": 1e3, "unix_us": 1}
 // NewTiming checks the keys, which may be nil.
 func NewTiming(keys *Time) (*Timing, error) {
 	if keys == nil {
-		return &Timing{zone: time.UTC}, nil
+		return &Timing{zone: time.UTC, spellings: spellingsOf("")}, nil
 	}
 	zone, err := time.LoadLocation(keys.Zone)
 	if err != nil || keys.Zone == "Local" {
 		return nil, &job.KeyError{Key: "time.zone", Cause: fmt.Sprintf("there is no zone %q", keys.Zone),
 			Fix: "write a name such as Europe/Berlin"}
 	}
-	t := &Timing{keys: keys, zone: zone, unit: unixUnits[keys.Format]}
-	if t.unit == 0 && keys.Format != "" {
+	t := &Timing{keys: keys, zone: zone, unit: unixUnits[keys.Format], spellings: spellingsOf(keys.Format)}
+	if t.unit == 0 && datesInOrder[keys.Format] == nil {
 		t.pattern = keys.Format
 		example := time.Date(2019, 3, 23, 20, 21, 9, 0, time.UTC)
 		back, err := timefmt.Parse(timefmt.Format(example, t.pattern), t.pattern)
 		if err != nil || !strings.Contains(t.pattern, "%") || back.Year() != example.Year() {
 			return nil, &job.KeyError{Key: "time.format", Cause: fmt.Sprintf("%q cannot read a date with its year", t.pattern),
-				Fix: `write unix, unix_ms, unix_us or a strftime pattern such as "%d/%m/%Y %H:%M:%S"`}
+				Fix: `write unix, unix_ms, unix_us, month_first, day_first or a strftime pattern such as "%d/%m/%Y %H:%M:%S"`}
 		}
 	}
 	switch {
@@ -174,17 +175,27 @@ func (t *Timing) doubtUnit(v tuple.Value, n float64) {
 	}
 }
 
-// spellings are the other ways to write a time that have only one reading.
-var spellings = func() (layouts []string) {
-	layouts = []string{"02/Jan/2006:15:04:05 -0700", time.RFC1123Z, time.ANSIC, "20060102T150405Z0700", "20060102T150405"}
-	for _, date := range []string{"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2 January 2006",
-		"Jan 2, 2006", "January 2, 2006", "Mon, 2 Jan 2006"} {
-		for _, clock := range []string{" 15:04:05", " 15:04", " 3:04:05 PM", " 3:04 PM", ""} {
+// datesInOrder are the dates of only numbers, by the format that says in which order those come.
+var datesInOrder = map[string][]string{
+	"":            {"2.1.2006"},
+	"day_first":   {"2/1/2006", "2-1-2006", "2.1.2006", "2/1/06", "2-1-06", "2.1.06", "2-Jan-06", "2 Jan 06"},
+	"month_first": {"1/2/2006", "1-2-2006", "1.2.2006", "1/2/06", "1-2-06", "1.2.06"},
+}
+
+// spellingsOf lists the ways to write a time, other than ISO 8601, that have only one reading under a format.
+func spellingsOf(format string) []string {
+	layouts := []string{"02/Jan/2006:15:04:05 -0700", "Mon 02 Jan 2006 15:04:05 -0700", time.ANSIC, "20060102T150405Z0700", "20060102T150405"}
+	for _, date := range slices.Concat(datesInOrder[format], []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2-Jan-2006",
+		"2 January 2006", "Jan 2 2006", "January 2 2006", "Mon 2 Jan 2006", "Monday January 2 2006", "Monday 2 January 2006"}) {
+		for _, clock := range []string{" 15:04:05", " 15:04", " 3:04:05 PM", " 3:04 PM", " 3:04:05PM", " 3:04PM", ""} {
 			layouts = append(layouts, date+clock)
 		}
 	}
 	return layouts
-}()
+}
+
+// plainly drops the commas that some put between the parts of a time, and respells the space before AM.
+var plainly = strings.NewReplacer(", ", " ", "\u202f", " ", "\u00a0", " ")
 
 func (r *TimeReader) readSpelled(text []byte) (int64, error) {
 	if len(text) > 0 && bytes.Equal(text, r.last) {
@@ -193,13 +204,13 @@ func (r *TimeReader) readSpelled(text []byte) (int64, error) {
 	if moment, ok := parseLogTime(text); ok {
 		return moment, nil
 	}
-	spelled, zone := string(text), r.zone
+	spelled, zone := strings.ToUpper(plainly.Replace(string(text))), r.zone
 	if bare, found := strings.CutSuffix(spelled, " GMT"); found {
 		spelled, zone = bare, time.UTC
 	}
-	for i := range spellings {
-		spelling := (r.spelling + i) % len(spellings)
-		if moment, err := time.ParseInLocation(spellings[spelling], spelled, zone); err == nil {
+	for i := range r.spellings {
+		spelling := (r.spelling + i) % len(r.spellings)
+		if moment, err := time.ParseInLocation(r.spellings[spelling], spelled, zone); err == nil {
 			r.last, r.moment, r.spelling = append(r.last[:0], text...), moment.UnixMicro(), spelling
 			return r.moment, nil
 		}
@@ -208,36 +219,10 @@ func (r *TimeReader) readSpelled(text []byte) (int64, error) {
 		return 0, fmt.Errorf("%.60q is a number; set time.format to unix, unix_ms, unix_us or \"%%Y%%m%%d\", "+
 			"unless it is a spreadsheet's count of days, which must be saved as a date", spelled)
 	}
-	mark, rest := shapeOf(spelled)
-	return 0, fmt.Errorf("%.60q is not an ISO 8601 time; set time.format, such as %q if the day comes first or %q if "+
-		"the month does", spelled, "%d"+mark+"%m"+rest, "%m"+mark+"%d"+rest)
-}
-
-var ambiguousTime = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^\d\d?([-/.])\d\d?[-/.]\d\d(\d\d)?(?:(,? )\d\d?:\d\d(:\d\d)?(?:( ?)([AaPp][Mm]))?)?$`)
-})
-
-// shapeOf gives what stands between a time's day and month, and a pattern for all that follows them.
-func shapeOf(text string) (mark, rest string) {
-	parts := ambiguousTime().FindStringSubmatch(text)
-	if parts == nil {
-		return "/", "/%Y %H:%M:%S"
+	if r.keys != nil && r.keys.Format != "" {
+		return 0, fmt.Errorf("%.60q does not fit time.format %s", text, r.keys.Format)
 	}
-	mark, longYear, beforeClock, seconds, beforeHalf, half := parts[1], parts[2], parts[3], parts[4], parts[5], parts[6]
-	year, clock := "%Y", "%H:%M"
-	if longYear == "" {
-		year = "%y"
-	}
-	if seconds != "" {
-		clock += ":%S"
-	}
-	if half != "" {
-		clock = "%I" + clock[2:] + beforeHalf + "%p"
-	}
-	if beforeClock == "" {
-		clock = ""
-	}
-	return mark, mark + year + beforeClock + clock
+	return 0, fmt.Errorf("%.60q is not an ISO 8601 time; set time.format to month_first, day_first or a strftime pattern", text)
 }
 
 // parseLogTime reads a web server's 17/May/2015:10:05:03 +0000 by respelling it, at a fraction of time.Parse's cost.

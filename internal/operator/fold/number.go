@@ -27,6 +27,8 @@ var powersOfTen = func() (powers [wordDigits + 1]uint64) {
 	return powers
 }()
 
+const declareIt = "declare its type on the source, as in fields: {amount: decimal}"
+
 // numberOf returns v as a finite number or as null, or else says why it is neither.
 func numberOf(v tuple.Value) (number tuple.Value, cause string) {
 	switch {
@@ -36,8 +38,10 @@ func numberOf(v tuple.Value) (number tuple.Value, cause string) {
 		return tuple.Value{}, fmt.Sprintf("a value of %d bytes is not a number of at most %d digits", len(v.Bytes), maxDigits)
 	case v.Kind == tuple.String:
 		parsed, ok := tuple.ParseNumber(v.Bytes)
-		if !ok {
-			return tuple.Value{}, fmt.Sprintf("%.40q is not a number", v.Bytes)
+		if !ok && bytes.ContainsAny(v.Bytes, "0123456789") {
+			return tuple.Value{}, fmt.Sprintf("%.40q is not a plain number; %s", v.Bytes, declareIt)
+		} else if !ok {
+			return tuple.Value{}, fmt.Sprintf("%.40q is not a number; if it means no value, list it under the source's missing", v.Bytes)
 		}
 		v = parsed
 	case !isNumber(v.Kind):

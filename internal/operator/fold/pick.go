@@ -91,8 +91,7 @@ func (e *extreme) load(arguments *tuple.Column, refuse func(int, string)) {
 		} else if kind == tuple.Float && math.IsNaN(math.Float64frombits(arguments.Words[row])) {
 			refuse(row, "NaN has no order")
 		} else if kind == tuple.String && isDressedNumber(arguments.Bytes(row)) {
-			refuse(row, fmt.Sprintf("%.40q would be compared as text, and lose to any number; "+
-				"declare the field's type with fields, and decimal if it has a decimal comma", arguments.Bytes(row)))
+			refuse(row, fmt.Sprintf("%.40q would be compared as text, and lose to any number; %s", arguments.Bytes(row), declareIt))
 		}
 	}
 }

@@ -21,7 +21,8 @@ type amount struct {
 }
 
 // typeset respells the minus sign, and what spreadsheets and web pages put between groups of digits.
-var typeset = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "\u2019", " ")
+var typeset = strings.NewReplacer("\u2212", "-", "\u2013", "-",
+	"\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "\u2019", " ")
 
 var errNoNumber = errors.New("is not a number; if it means no value, list it under missing")
 
@@ -33,8 +34,14 @@ func amountOf(text string) (a amount, ok bool) {
 		before, after, dashed := strings.Cut(text, "-")
 		return amount{digits: "0", unit: strings.TrimSpace(before + after)}, dashed && isCurrency(strings.TrimSpace(before+after))
 	}
-	if first > 0 && strings.Contains(".,", text[first-1:first]) && !endsInLetter(text[:first-1]) {
-		first--
+	if first > 0 && strings.Contains(".,", text[first-1:first]) {
+		// It is the decimal mark in $.50, and the end of the unit in Rs.50.
+		switch lead, _ := utf8.DecodeLastRuneInString(text[:first-1]); {
+		case first == 1 || strings.ContainsRune("$+-( ", lead):
+			first--
+		case unicode.Is(unicode.Sc, lead):
+			return a, false
+		}
 	}
 	a.digits = text[first : last+1]
 	before, after := text[:first], text[last+1:]
@@ -50,24 +57,21 @@ func amountOf(text string) (a amount, ok bool) {
 	}
 	before, after = strings.TrimSpace(before), strings.TrimSpace(after)
 	a.unit = before + after
-	return a, (before == "" || after == "") && !strings.ContainsAny(a.unit, "+-()") && a.unit != "." && a.unit != ","
+	return a, (before == "" || after == "") && !strings.ContainsAny(a.unit, "+-()")
 }
 
 func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 
-func endsInLetter(text string) bool {
-	last, _ := utf8.DecodeLastRuneInString(text)
-	return unicode.IsLetter(last)
-}
+// countries are those that come before a currency's sign. Any other letter may be a multiple, as in 5 M€.
+var countries = []string{"", "A", "AU", "C", "CA", "CN", "HK", "JP", "MX", "NT", "NZ", "R", "S", "SG", "US"}
 
 // isCurrency is true of a sign such as € or US$, and of a code such as CHF.
 func isCurrency(unit string) bool {
-	sign := []rune(strings.TrimLeftFunc(unit, unicode.IsUpper))
-	if len(sign) > 0 {
-		return len(sign) == 1 && unicode.Is(unicode.Sc, sign[0])
+	if sign, size := utf8.DecodeLastRuneInString(unit); unicode.Is(unicode.Sc, sign) {
+		return slices.Contains(countries, unit[:len(unit)-size])
 	}
 	_, err := currency.ParseISO(unit)
-	return err == nil
+	return err == nil && unit == strings.ToUpper(unit)
 }
 
 // parseAmount is the slow way to read a declared number, for those that the quick one has refused.
@@ -77,15 +81,17 @@ func (d *Decoder) parseAmount(slot int, text string) (tuple.Value, error) {
 		return tuple.Value{}, errNoNumber
 	}
 	number, err := d.parseDigits(a)
-	if err != nil || a.unit == "" || slices.Contains(d.input.Units, a.unit) {
+	if err != nil || a.unit == "" {
 		return number, err
 	}
-	if !isCurrency(a.unit) {
+	listed := slices.Contains(d.input.Units, a.unit)
+	if !listed && !isCurrency(a.unit) {
 		return number, fmt.Errorf("is not a number; to read it without its %.20q, list that under units", a.unit)
 	}
 	// Amounts in two currencies would be added up as if they were in one.
-	if d.currencies[slot] = cmp.Or(d.currencies[slot], a.unit); d.currencies[slot] != a.unit {
-		return number, fmt.Errorf("is in %s, and earlier rows in %s; to read them alike, list both under units", a.unit, d.currencies[slot])
+	first := cmp.Or(d.units[slot], a.unit)
+	if d.units[slot] = first; a.unit != first && (!listed || !slices.Contains(d.input.Units, first)) {
+		return number, fmt.Errorf("is in %s, and earlier rows in %s; to read them alike, list both under units", a.unit, first)
 	}
 	return number, nil
 }
@@ -93,10 +99,10 @@ func (d *Decoder) parseAmount(slot int, text string) (tuple.Value, error) {
 func (d *Decoder) parseDigits(a amount) (tuple.Value, error) {
 	mark, stated := byte('.'), d.input.Decimal != ""
 	switch comma := strings.Contains(a.digits, ","); {
+	case !stated && (a.unit != "" || comma != d.table.commas) && mayBeGrouped([]byte(a.digits)):
+		return tuple.Value{}, errTwoReadings
 	case d.input.Decimal == ",", d.table.commas && comma:
 		mark = ','
-	case !stated && (comma || a.unit != "" || d.table.commas) && mayBeGrouped([]byte(a.digits)):
-		return tuple.Value{}, errTwoReadings
 	}
 	if a.negative {
 		a.digits = "-" + a.digits

@@ -103,7 +103,7 @@ func (d *Decoder) toNumber(slot int, v tuple.Value) (tuple.Value, error) {
 		text := v.Bytes
 		// A table's cells have been respelled already if the mark is a comma.
 		if mark := d.input.Decimal; mark == "." || mark == "," && !d.tabular() {
-			text = withDecimalPoint(bytes.TrimSpace(text), mark[0], true, &d.spare)
+			text = withDecimalPoint(text, mark[0], true, &d.spare)
 		}
 		if number, ok = tuple.ParseNumber(text); !ok {
 			var err error
@@ -140,7 +140,7 @@ func (d *Decoder) toNumber(slot int, v tuple.Value) (tuple.Value, error) {
 // withDecimalPoint respells a number that has the given decimal mark, and maybe the other mark or spaces between
 // groups of three digits. Any other text is returned as it is; so is a whole number, unless the mark is certain.
 func withDecimalPoint(text []byte, mark byte, certain bool, room *[]byte) []byte {
-	whole, fraction, marked := bytes.Cut(text, []byte{mark})
+	whole, fraction, marked := bytes.Cut(bytes.TrimSpace(text), []byte{mark})
 	if marked && skipDigits(fraction, 0) != len(fraction) || !marked && !certain {
 		return text
 	}
@@ -153,7 +153,7 @@ func withDecimalPoint(text []byte, mark byte, certain bool, room *[]byte) []byte
 		return text
 	}
 	for i := end; i < len(whole); i += 4 {
-		if c := whole[i]; c != '.' && c != ',' && c != ' ' || skipDigits(whole, i+1) != i+4 {
+		if c := whole[i]; c != '.' && c != ',' && c != ' ' || c != whole[end] || skipDigits(whole, i+1) != i+4 {
 			return text
 		}
 	}

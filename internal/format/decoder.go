@@ -37,8 +37,8 @@ type Decoder struct {
 	names        []knownName
 	groups       []int
 	table        table
-	// currencies holds, by slot, the first that was read.
-	currencies []string
+	// units holds, by slot, the first that stood beside a number.
+	units []string
 	// checked is set while records come from text that is known to be UTF-8.
 	checked bool
 }
@@ -48,7 +48,7 @@ func (l *Layout) NewDecoder() *Decoder {
 	d := &Decoder{Layout: l, cells: make([]tuple.Value, len(l.slots)), scratch: make([][]byte, len(l.slots))}
 	d.Batch.Resize(len(l.Out.Schema))
 	d.members.forget()
-	d.currencies = make([]string, len(l.slots))
+	d.units = make([]string, len(l.slots))
 	d.groups = make([]int, 2*len(l.slotAt))
 	d.times = l.Timing.NewReader()
 	d.parse = map[string]func([]byte) error{

@@ -42,6 +42,14 @@ func TestNumbersAsSpreadsheetsWriteThem(t *testing.T) {
 		{"decimal", "", "(1.234);", `line 2: n: "(1.234)" has two readings`},
 		{"decimal", "", `"12,50 €",`, `line 2: n: "12,50 €" is not a number; if it has another decimal mark`},
 		{"decimal", "", "1,143.93;", `line 2: n: "1,143.93" is not a number; if it has another decimal mark`},
+		{"decimal", "", "\u20135,", `{"n":-5}`},
+		{"decimal", ",", " 1.234 ;", `{"n":1234}`},
+		{"decimal", "", `"1 234,567",`, `line 2: n: "1 234,567" is not a number; if it has another decimal mark`},
+		{"decimal", ",", "1 234.567,", `line 2: n: "1 234.567" is not a number`},
+		{"decimal", "", "$1,234;", `line 2: n: "$1,234" has two readings`},
+		{"decimal", "", "2 M€,", `line 2: n: "2 M€" is not a number`},
+		{"decimal", "", "₹.500,", `line 2: n: "₹.500" is not a number; if it means`},
+		{"decimal", "", "S/.12,", `line 2: n: "S/.12" is not a number; to read it without its "S/."`},
 		{"decimal", "", "$1.5M,", `line 2: n: "$1.5M" is not a number`},
 		{"decimal", "", "(-5),", `line 2: n: "(-5)" is not a number`},
 		{"decimal", "", "-,", `line 2: n: "-" is not a number`},
@@ -132,6 +140,9 @@ func TestAFieldHasOneCurrencyUnlessMoreAreListed(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("%s lacks %s", got, want)
 		}
+	}
+	if in.Units = []string{"$"}; !strings.Contains(convert(t, in, Output{}, text, "n"), `"€3" is in €`) {
+		t.Error("one listed currency lets in another")
 	}
 	in.Units = []string{"$", "€", "%"}
 	if got := strings.Fields(convert(t, in, Output{}, text, "n")); !slices.Equal(got, []string{`{"n":1}`, `{"n":2}`, `{"n":3}`, `{"n":4}`, `{"n":5}`}) {

@@ -179,7 +179,7 @@ func (t *Timing) doubtUnit(v tuple.Value, n float64) {
 var datesInOrder = map[string][]string{
 	"":            {"2.1.2006"},
 	"day_first":   {"2/1/2006", "2-1-2006", "2.1.2006", "2/1/06", "2-1-06", "2.1.06", "2-Jan-06", "2 Jan 06"},
-	"month_first": {"1/2/2006", "1-2-2006", "1.2.2006", "1/2/06", "1-2-06", "1.2.06"},
+	"month_first": {"1/2/2006", "1-2-2006", "1.2.2006", "1/2/06", "1-2-06", "1.2.06", "2-Jan-06", "2 Jan 06"},
 }
 
 // spellingsOf lists the ways to write a time, other than ISO 8601, that have only one reading under a format.
@@ -187,7 +187,7 @@ func spellingsOf(format string) []string {
 	layouts := []string{"02/Jan/2006:15:04:05 -0700", "Mon 02 Jan 2006 15:04:05 -0700", time.ANSIC, "20060102T150405Z0700", "20060102T150405"}
 	for _, date := range slices.Concat(datesInOrder[format], []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2-Jan-2006",
 		"2 January 2006", "Jan 2 2006", "January 2 2006", "Mon 2 Jan 2006", "Monday January 2 2006", "Monday 2 January 2006"}) {
-		for _, clock := range []string{" 15:04:05", " 15:04", " 3:04:05 PM", " 3:04 PM", " 3:04:05PM", " 3:04PM", ""} {
+		for _, clock := range []string{" 15:04:05", " 15:04", " 3:04:05 PM", " 3:04 PM", " 3:04:05PM", " 3:04PM", " 3 PM", ""} {
 			layouts = append(layouts, date+clock)
 		}
 	}

@@ -32,6 +32,7 @@ type Packet struct {
 }
 
 // Where nodes come back at new addresses, as pods do, the old ones would otherwise be remembered for ever.
+// It is far more than a cluster has, since a live node that was forgotten would count its packets anew.
 const mostContacts = 10_000
 
 // contacts holds the boot that was last met at each address.

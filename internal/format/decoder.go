@@ -32,11 +32,13 @@ type Decoder struct {
 	scratch      [][]byte
 	spare        []byte
 	whole, built []byte
-	times        TimeReader
-	members      knownMembers
-	names        []knownName
-	groups       []int
-	table        table
+	// joined is a date and its time of day.
+	joined  []byte
+	times   TimeReader
+	members knownMembers
+	names   []knownName
+	groups  []int
+	table   table
 	// units holds, by slot, the first that stood beside a number.
 	units []string
 	// checked is set while records come from text that is known to be UTF-8.
@@ -73,7 +75,7 @@ func (d *Decoder) Decode(record []byte) error {
 		// cell.Int() would copy the whole cell, and so wait until the stores of its parts had landed.
 		cell := &d.cells[d.timeSlot]
 		if moment, ok = d.times.ofUnix(int64(cell.Word)); cell.Kind != tuple.Int || !ok {
-			if moment, err = d.times.Read(d.timeCell()); err != nil {
+			if moment, err = d.times.Read(d.withClock(d.timeCell())); err != nil {
 				return fmt.Errorf("%s: %w", d.input.Time.Field, err)
 			}
 		}
@@ -118,6 +120,19 @@ func (d *Decoder) timeCell() tuple.Value {
 		raw = Member(raw, name)
 	}
 	return ValueOf(raw, &d.spare)
+}
+
+func (d *Decoder) withClock(date tuple.Value) tuple.Value {
+	if d.clockSlot < 0 || date.Kind == tuple.Null {
+		return date
+	}
+	clock := d.cells[d.clockSlot]
+	if clock.Kind == tuple.Null {
+		return clock
+	}
+	d.joined = append(bytes.TrimSpace(tuple.AppendText(d.joined[:0], date)), ' ')
+	d.joined = tuple.AppendText(d.joined, clock)
+	return tuple.OfText(d.joined)
 }
 
 func (d *Decoder) parseLine(record []byte) error {

@@ -41,7 +41,7 @@ type runCells struct {
 
 // newRun returns nil for a layout that needs more of a record than its text and its members' values.
 func (d *Decoder) newRun() *jsonRun {
-	if d.format != "json" || d.parentSlot >= 0 || d.record >= 0 && len(d.input.Missing) > 0 {
+	if d.format != "json" || d.parentSlot >= 0 || d.clockSlot >= 0 || d.record >= 0 && len(d.input.Missing) > 0 {
 		return nil
 	}
 	return &jsonRun{Decoder: d, found: make([]runCells, len(d.slots))}

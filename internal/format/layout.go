@@ -31,9 +31,10 @@ type Layout struct {
 	typed []int
 	// Positions of the hidden columns, or -1.
 	eventTime, origin, line, record int
-	// The time is in timeSlot or, failing that, at timePath within parentSlot. Either may be -1.
-	timeSlot, parentSlot int
-	timePath             []string
+	// The time is in timeSlot or, failing that, at timePath within parentSlot. The time of day may be in clockSlot.
+	// Each may be -1.
+	timeSlot, parentSlot, clockSlot int
+	timePath                        []string
 }
 
 type slot struct {
@@ -127,8 +128,8 @@ func (l *Layout) checkTyping() error {
 			return err
 		}
 	}
-	if l.input.Time != nil {
-		return l.checkField("time.field", l.input.Time.Field)
+	if t := l.input.Time; t != nil {
+		return cmp.Or(l.checkField("time.field", t.Field), l.checkField("time.clock", cmp.Or(t.Clock, t.Field)))
 	}
 	return nil
 }
@@ -178,12 +179,16 @@ func (l *Layout) addHidden(name string, kind tuple.Kind, needed bool) int {
 }
 
 func (l *Layout) bindTime() {
-	l.timeSlot, l.parentSlot = -1, -1
+	l.timeSlot, l.parentSlot, l.clockSlot = -1, -1, -1
 	if l.eventTime < 0 || l.input.Time == nil {
 		return
 	}
 	l.timeSlot = l.addSlot(l.input.Time.Field)
 	l.slots[l.timeSlot].optional = false
+	if clock := l.input.Time.Clock; clock != "" {
+		l.clockSlot = l.addSlot(clock)
+		l.slots[l.clockSlot].optional = false
+	}
 	if path := strings.Split(l.input.Time.Field, "."); len(path) > 1 && (l.format == "json" || l.format == "msgpack") {
 		l.parentSlot, l.timePath = l.addSlot(path[0]), path[1:]
 	}

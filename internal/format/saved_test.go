@@ -132,6 +132,31 @@ func TestDatesAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
+func TestADateAndItsTimeOfDayMayBeTwoFields(t *testing.T) {
+	for format, text := range map[string]string{
+		"csv":  "Day;Clock\n27.10.2025 ; 9:05\n28.10.2025;\n",
+		"json": strings.Repeat(`{"day":"2025-10-27","clock":"09:05:00"}`+"\n", 9) + `{"day":"2025-10-28"}`,
+	} {
+		in := Input{Format: format, Typing: Typing{Time: &Time{Field: "day", Clock: "clock", Format: "day_first"}}}
+		layout, err := in.Layout("", tuple.Needs{}.With(tuple.EventTime), true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var moments []uint64
+		var causes []string
+		r := layout.NewReader()
+		r.Clock = new(layout.NewClock())
+		for r.Start("in", strings.NewReader(text)); err == nil; {
+			err = r.Read(4, func(b *tuple.Batch) { moments = append(moments, b.Columns[0].Words...) },
+				func(r tuple.Reject) { causes = append(causes, r.Cause) })
+		}
+		want := uint64(time.Date(2025, 10, 27, 9, 5, 0, 0, time.UTC).UnixMicro())
+		if !slices.Equal(slices.Compact(moments), []uint64{want}) || !slices.Equal(causes, []string{"day: the time is missing"}) {
+			t.Errorf("%s gave %v and %q", format, moments, causes)
+		}
+	}
+}
+
 func TestAFieldHasOneCurrencyUnlessMoreAreListed(t *testing.T) {
 	const text = "n\n$1\n2\n€3\n$4\n5 %\n"
 	in := Input{Format: "csv", Typing: Typing{Fields: job.Mapping[string]{{Key: "n", Value: "int"}}}}

@@ -52,6 +52,8 @@ func NewTiming(keys *Time) (*Timing, error) {
 		}
 	}
 	switch {
+	case keys.Clock != "" && t.unit != 0:
+		return nil, &job.KeyError{Key: "time.clock", Cause: "a Unix time has the time of day already", Fix: "remove the key"}
 	case keys.MaxDelay != nil && *keys.MaxDelay < 0:
 		return nil, &job.KeyError{Key: "time.max_delay", Cause: "it must not be negative"}
 	case keys.Idle != nil && *keys.Idle <= 0:

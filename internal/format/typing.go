@@ -17,6 +17,7 @@ type Typing struct {
 // Time says where event time comes from, and how long to wait for it.
 type Time struct {
 	Field    string        `key:"field" doc:"The field that holds the time; it may be a dotted path." required:"true"`
+	Clock    string        `key:"clock" doc:"The field that holds the time of day, if field has only the date."`
 	Format   string        `key:"format" doc:"unix, unix_ms, unix_us, month_first, day_first or a strftime pattern; ISO 8601 if absent."`
 	Zone     string        `key:"zone" doc:"The zone of times that name none; UTC if absent."`
 	MaxDelay *job.Duration `key:"max_delay" doc:"How far out of order rows may come; if absent, any amount on finite input and 5s on endless input."`

@@ -62,6 +62,9 @@ func (c *sourceConfig[Position, Out]) Bind(use connector.Use) (*connector.Source
 	stamped, timeColumn := use.Needs[tuple.EventTime], -1
 	out := c.out.Stream(stamped)
 	if out.Finite, out.Timed = shape.Finite, c.Time != nil; out.Timed {
+		if c.Time.Clock != "" {
+			return nil, &job.KeyError{Key: "time.clock", Cause: "a source of your own gives the time in one field"}
+		}
 		if timeColumn = slices.Index(out.Fields, c.Time.Field); timeColumn < 0 {
 			return nil, &job.KeyError{
 				Key: "time.field", Cause: fmt.Sprintf("there is no field %q", c.Time.Field), Fix: job.Suggest(c.Time.Field, out.Fields),

@@ -84,7 +84,7 @@ func (c *Source) Bind(use connector.Use) (*connector.SourcePlan, error) {
 		if timeField = c.Time.Field; !slices.Contains(out.Fields, timeField) {
 			return nil, &job.KeyError{Key: "time.field", Cause: "the fields are seq and due"}
 		}
-		if reader := timing.NewReader(); !readsNumbers(&reader) {
+		if reader := timing.NewReader(); !readsNumbers(&reader) || c.Time.Clock != "" {
 			return nil, &job.KeyError{Key: "time", Cause: "seq and due are numbers", Fix: "set format: unix_us"}
 		}
 	}

@@ -86,7 +86,7 @@ func (d *Decoder) parseAmount(slot int, text string) (tuple.Value, error) {
 	}
 	listed := slices.Contains(d.input.Units, a.unit)
 	if !listed && !isCurrency(a.unit) {
-		return number, fmt.Errorf("is not a number; to read it without its %.20q, list that under units", a.unit)
+		return number, fmt.Errorf("is not a number; to drop its unit, add units: [%.20q] beside fields", a.unit)
 	}
 	// Amounts in two currencies would be added up as if they were in one.
 	first := cmp.Or(d.units[slot], a.unit)

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/unicode/norm"
 )
 
 // The header is looked for among this many rows that are not blank.
@@ -167,9 +168,9 @@ func (d *Decoder) lacking(names []string) string {
 }
 
 // columnsNamed finds a name as it is spelled, or else ignoring case, spaces, hyphens and underscores, or else
-// ignoring all punctuation.
+// ignoring all punctuation, or else accents too.
 func columnsNamed(names []string, name string) (columns []int) {
-	for _, respell := range []func(string) string{strings.Clone, folded, bare} {
+	for _, respell := range []func(string) string{strings.Clone, folded, bare, unaccented} {
 		wanted := respell(name)
 		for i, other := range names {
 			if other == name || wanted != "" && respell(other) == wanted {
@@ -190,6 +191,16 @@ func bare(name string) string {
 		}
 		return unicode.ToLower(r)
 	}, name)
+}
+
+// unaccented also takes Nº for No.
+func unaccented(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Mn, r) && r < '\u0370' { // later marks are vowels and the like, not accents
+			return -1
+		}
+		return r
+	}, bare(norm.NFKD.String(name)))
 }
 
 func folded(name string) string {

@@ -49,7 +49,7 @@ func TestNumbersAsSpreadsheetsWriteThem(t *testing.T) {
 		{"decimal", "", "$1,234;", `line 2: n: "$1,234" has two readings`},
 		{"decimal", "", "2 M€,", `line 2: n: "2 M€" is not a number`},
 		{"decimal", "", "₹.500,", `line 2: n: "₹.500" is not a number; if it means`},
-		{"decimal", "", "S/.12,", `line 2: n: "S/.12" is not a number; to read it without its "S/."`},
+		{"decimal", "", "S/.12,", `line 2: n: "S/.12" is not a number; to drop its unit, add units: ["S/."]`},
 		{"decimal", "", "$1.5M,", `line 2: n: "$1.5M" is not a number`},
 		{"decimal", "", "(-5),", `line 2: n: "(-5)" is not a number`},
 		{"decimal", "", "-,", `line 2: n: "-" is not a number`},
@@ -161,7 +161,7 @@ func TestAFieldHasOneCurrencyUnlessMoreAreListed(t *testing.T) {
 	const text = "n\n$1\n2\n€3\n$4\n5 %\n"
 	in := Input{Format: "csv", Typing: Typing{Fields: job.Mapping[string]{{Key: "n", Value: "int"}}}}
 	got := convert(t, in, Output{}, text, "n")
-	for _, want := range []string{`{"n":1}`, `{"n":2}`, `"€3" is in €, and earlier rows in $`, `{"n":4}`, `without its "%", list that under units`} {
+	for _, want := range []string{`{"n":1}`, `{"n":2}`, `"€3" is in €, and earlier rows in $`, `{"n":4}`, `add units: ["%"]`} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%s lacks %s", got, want)
 		}
@@ -176,9 +176,10 @@ func TestAFieldHasOneCurrencyUnlessMoreAreListed(t *testing.T) {
 }
 
 func TestTheClosestSpellingOfANameWins(t *testing.T) {
-	header := []string{"Amount (EUR)", "Growth %", "Growth", "#", "Receipt No.", "Receipt (No)"}
+	header := []string{"Amount (EUR)", "Growth %", "Growth", "#", "Receipt No.", "Receipt (No)", "Nº Situação", "año", "ano", "कुल"}
 	for name, want := range map[string][]int{
 		"amount_eur": {0}, "growth": {2}, "Growth %": {1}, "#": {3}, "%": nil, "amount": nil, "receipt_no": {4, 5},
+		"no_situacao": {6}, "ano": {8}, "कल": nil,
 	} {
 		if got := columnsNamed(header, name); !slices.Equal(got, want) {
 			t.Errorf("%s names the columns %v, not %v", name, got, want)

@@ -62,11 +62,11 @@ func describeStatus(p *page, s client.Status) {
 		p.row("not met", shortfall)
 	}
 	p.line("")
-	p.row("VERTEX", "IN", "OUT", "")
+	p.row("VERTEX", "IN", "OUT", "(since its last start, recovery or move)")
 	for _, v := range s.Vertices {
 		var notes []string
 		if v.Manual {
-			notes = append(notes, "held until released")
+			notes = append(notes, "held until released, or its node fails or is drained")
 		}
 		if v.Misses > 0 {
 			notes = append(notes, humanize.Comma(v.Misses)+" without a partner")

@@ -168,12 +168,14 @@ func (d *Decoder) lacking(names []string) string {
 }
 
 // columnsNamed finds a name as it is spelled, or else ignoring case, spaces, hyphens and underscores, or else
-// ignoring all punctuation, or else accents too.
+// ignoring all punctuation, or else accents too, or else a unit in brackets.
 func columnsNamed(names []string, name string) (columns []int) {
-	for _, respell := range []func(string) string{strings.Clone, folded, bare, unaccented} {
-		wanted := respell(name)
+	for _, respell := range []struct{ name, column func(string) string }{
+		{strings.Clone, strings.Clone}, {folded, folded}, {bare, bare}, {unaccented, unaccented}, {unaccented, unitless},
+	} {
+		wanted := respell.name(name)
 		for i, other := range names {
-			if other == name || wanted != "" && respell(other) == wanted {
+			if other == name || wanted != "" && respell.column(other) == wanted {
 				columns = append(columns, i)
 			}
 		}
@@ -203,6 +205,18 @@ func unaccented(name string) string {
 	}, bare(norm.NFKD.String(name)))
 }
 
+func unitless(name string) string {
+	if open := strings.LastIndexAny(name, "(["); open > 0 && strings.ContainsAny(name[len(name)-1:], ")]") {
+		name = name[:open]
+	}
+	return unaccented(name)
+}
+
+// plain is a spelling of a column's name that needs no quotes in an expression.
+func plain(name string) string {
+	return strings.ToLower(strings.Join(strings.FieldsFunc(name, func(r rune) bool { return bare(string(r)) == "" }), "_"))
+}
+
 func folded(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || r == '_' || r == '-' {
@@ -218,8 +232,8 @@ func (d *Decoder) adoptHeader(row *sampleRow) error {
 			return levenshtein.ComputeDistance(folded(name), folded(other[:min(len(other), 256)]))
 		}
 		nearest := slices.MinFunc(row.names, func(a, b string) int { return distance(a) - distance(b) })
-		return fmt.Errorf("the header has no column %q; the nearest is %.80q (if the header was misread, set "+
-			"header_line or delimiter)", name, nearest)
+		return fmt.Errorf("the header has no column %q; the nearest is %.80q, or plainly %.80s (if the header was "+
+			"misread, set header_line or delimiter)", name, nearest, plain(nearest))
 	}
 	t := table{delimiter: row.delimiter, header: bytes.Clone(row.text), padded: row.padded}
 	t.commas = d.input.Decimal == "," || d.input.Decimal == "" && row.delimiter == ';'

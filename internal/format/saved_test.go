@@ -178,7 +178,7 @@ func TestAFieldHasOneCurrencyUnlessMoreAreListed(t *testing.T) {
 func TestTheClosestSpellingOfANameWins(t *testing.T) {
 	header := []string{"Amount (EUR)", "Growth %", "Growth", "#", "Receipt No.", "Receipt (No)", "Nº Situação", "año", "ano", "कुल"}
 	for name, want := range map[string][]int{
-		"amount_eur": {0}, "growth": {2}, "Growth %": {1}, "#": {3}, "%": nil, "amount": nil, "receipt_no": {4, 5},
+		"amount_eur": {0}, "growth": {2}, "Growth %": {1}, "#": {3}, "%": nil, "amount": {0}, "Amount (USD)": nil, "receipt_no": {4, 5},
 		"no_situacao": {6}, "ano": {8}, "कल": nil,
 	} {
 		if got := columnsNamed(header, name); !slices.Equal(got, want) {

@@ -187,10 +187,29 @@ func newPlanner(r Request) (*planner, error) {
 	p.works = workload(&r, p.terrain)
 	p.flatOut = slices.ContainsFunc(p.works, func(w work) bool { return w.flatOut })
 	p.partial = slices.ContainsFunc(r.Placement, func(l cluster.Layout) bool { return len(l.Tasks) > 0 })
+	p.choosy = p.canSpareOmens()
 	return p, nil
 }
 
+// canSpareOmens is false if the sound hosts are too few for the job: a failure that may come costs less than an overload.
+func (p *planner) canSpareOmens() bool {
+	var load, sound float64
+	for _, w := range p.works {
+		load += w.tuples * (w.cost + w.upkeep)
+	}
+	if p.needsReserve() {
+		load *= reserveRate
+	}
+	for _, h := range p.hosts {
+		if h.omen == "" {
+			sound += h.room * h.speed
+		}
+	}
+	return slices.ContainsFunc(p.hosts, func(h host) bool { return h.omen != "" }) && (p.flatOut || load <= hot*sound)
+}
+
 func (p *planner) poolOf(v int, wary bool) *pool {
+	wary = wary && p.choosy
 	key := poolKey{p.Demands[v].Node, p.Demands[v].Domain, strings.Join(p.Demands[v].Requires, "\n"), wary}
 	if p.pools[key] == nil {
 		p.pools[key] = p.pool(p.Demands[v], wary)
@@ -200,7 +219,7 @@ func (p *planner) poolOf(v int, wary bool) *pool {
 
 // model returns the one model for some numbers of tasks. A wary one keeps off nodes that are predicted to fail.
 func (p *planner) model(counts []int, wary bool) *model {
-	wary = wary && p.hasOmens()
+	wary = wary && p.choosy
 	for _, m := range p.models {
 		if m.wary == wary && slices.Equal(m.counts(), counts) {
 			return m

@@ -195,6 +195,21 @@ func TestNewWorkKeepsOffDrainedAndFailingNodesUnlessPinned(t *testing.T) {
 	}
 }
 
+func TestFlappingNodesAreUsedBeforeTheOnlySoundOneIsOverloaded(t *testing.T) {
+	r := capped(onCluster("aaaa", sourceAt(1000),
+		fixedAt(1, follower("one", 250*time.Microsecond, 0)), fixedAt(1, follower("two", 250*time.Microsecond, 1))), 0.4)
+	for _, node := range on("n1", "n2", "n3") {
+		r.Samples.Nodes[node] = cluster.NodeSample{Cores: 0.4, Flapping: true}
+	}
+	for _, policy := range []string{Auto, FTDG} {
+		if plan := planned(t, r, policy); plan.Overload > 0 {
+			t.Errorf("%s overloads %v", policy, plan.Placement.Nodes())
+		}
+		r.Goals.Policy = policy
+		(&story{Request: placedOn(r, on("n0"), on("n0"), on("n0")), t: t}).expect(30, 1000, Critical)
+	}
+}
+
 func TestCopiesFollowTheReliabilityTarget(t *testing.T) {
 	r := onCluster("aabbc", wordCount(1000)...)
 	r.SpanDomains = true

@@ -19,6 +19,8 @@ const (
 
 // terrain is the cluster in the cost model's terms: positions for names, and seconds for every time.
 type terrain struct {
+	// choosy is set if some hosts are predicted to fail, and the job can do without them.
+	choosy bool
 	hosts []host
 	index map[string]int
 	// domains are sorted by their round trip from home, and order lists the hosts domain by domain.
@@ -220,10 +222,6 @@ func (t *terrain) hop(from, to int, size float64) float64 {
 		return 0
 	}
 	return t.delay(t.route(from, to), size)
-}
-
-func (t *terrain) hasOmens() bool {
-	return slices.ContainsFunc(t.hosts, func(h host) bool { return h.omen != "" })
 }
 
 // pool is the hosts that a vertex may run on, in the terrain's order.

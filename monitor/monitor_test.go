@@ -131,6 +131,16 @@ func BenchmarkTick(b *testing.B) {
 	}
 }
 
+func TestARunThatBeginsLateInAMomentDoesNotMakeItsNodeSeemSlow(t *testing.T) {
+	for process, want := range map[float64]float64{0.2: 1, 0.05: 0.25} {
+		run := cluster.RunTally{Period: 250 * time.Millisecond, Tasks: []cluster.TaskTally{{Computing: 200 * time.Millisecond}}}
+		h := history{moments: []cluster.Moment{{Period: time.Second, Process: process, Runs: []cluster.RunTally{run}}}}
+		if speed := h.speed(); math.Abs(speed-want) > 1e-9 {
+			t.Errorf("with %v cores for 0.2 of computing, the speed is %v", process, speed)
+		}
+	}
+}
+
 func TestEachFreezeOfOneBootCountsAndAPlannedEndErasesNone(t *testing.T) {
 	l, node := must(openLedger("", slog.New(slog.DiscardHandler))), cluster.Node{Name: "a", Boot: 7}
 	for range 3 {

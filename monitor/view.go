@@ -117,10 +117,11 @@ func computing(moment cluster.Moment) float64 {
 
 func subprocess(t *cluster.TaskTally) time.Duration { return t.Subprocess }
 
+// coresIn is over the whole moment, as the agent's CPU is, though a run may have begun late in it.
 func coresIn(moment cluster.Moment, spent func(*cluster.TaskTally) time.Duration) (cores float64) {
 	for _, run := range moment.Runs {
 		for i := range run.Tasks {
-			cores += ratio(spent(&run.Tasks[i]).Seconds(), run.Period.Seconds())
+			cores += ratio(spent(&run.Tasks[i]).Seconds(), max(run.Period, moment.Period).Seconds())
 		}
 	}
 	return cores

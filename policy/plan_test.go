@@ -210,6 +210,15 @@ func TestFlappingNodesAreUsedBeforeTheOnlySoundOneIsOverloaded(t *testing.T) {
 	}
 }
 
+func TestTasksThatHaveNotReportedDoNotChangeTheRateOfAnEdge(t *testing.T) {
+	r := onCluster("aaa", sourceAt(1000), fixedAt(2, follower("one", time.Microsecond, 0)), follower("two", 100*time.Microsecond, 1))
+	r = observed(placedOn(r, on("n0"), on("n0", "n1"), on("n2")), 1000)
+	two := r.Measured.Vertices["two"]
+	two.Inputs = []cluster.EdgeSample{{Tuples: 1000}}
+	r.Measured.Vertices["two"], r.Measured.Vertices["one"].Tasks[1] = two, cluster.TaskSample{}
+	near(t, "the load after the edge", planned(t, r, Auto).Usage["n2"].Cores, 0.1, 0.001)
+}
+
 func TestCopiesFollowTheReliabilityTarget(t *testing.T) {
 	r := onCluster("aabbc", wordCount(1000)...)
 	r.SpanDomains = true

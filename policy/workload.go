@@ -78,11 +78,16 @@ func (w *work) feed(i int, upstream *work) feed {
 	if i < len(w.sample.Inputs) && w.sample.Inputs[i].Tuples > leastRate {
 		edge := w.sample.Inputs[i]
 		f.size, f.Rejects = cmp.Or(edge.Bytes/edge.Tuples, f.size), f.Rejects && w.Limit == 1 && !w.IsSink
-		if emitted := sumTasks(upstream.sample).Out; emitted > leastRate {
+		if emitted := sumTasks(upstream.sample).Out; emitted > leastRate && heardInFull(upstream.sample) && heardInFull(w.sample) {
 			f.part = edge.Tuples / emitted
 		}
 	}
 	return f
+}
+
+// heardInFull is false if a task has not reported, as when its node took a leader with it. Sums then fall short.
+func heardInFull(s cluster.VertexSample) bool {
+	return !slices.ContainsFunc(s.Tasks, func(t cluster.TaskSample) bool { return t.Node == "" })
 }
 
 // sumTasks adds up a vertex's tasks. Blocked is the mean, and Idle that of the busiest.

@@ -32,6 +32,8 @@ type following struct {
 	// outage is set if a connector was waiting for the other side at the last decision.
 	outage bool
 	shards shardWindow
+	// known is the job's sample at the last look.
+	known cluster.JobSample
 }
 
 // startOver has nothing that was seen or measured until now count towards a change.
@@ -57,7 +59,7 @@ func (f *following) follow(v View, old *Job) {
 		f.shards.restart()
 	}
 	if old != nil && !bytes.Equal(old.Run.Program.Spec, j.Run.Program.Spec) {
-		f.adjuster, f.shards = policy.Adjuster{}, shardWindow{}
+		f.adjuster, f.shards, f.known = policy.Adjuster{}, shardWindow{}, cluster.JobSample{}
 	}
 }
 
@@ -88,6 +90,7 @@ func (l *Leader) adjust(v View) *Command {
 	if !measured {
 		return nil
 	}
+	f.known = r.Measured
 	// The only error is that a task has to leave its node, which is for a drain or a recovery to see to.
 	change, _ := f.adjuster.Adjust(r, v.Now)
 	if j.Trial != nil {

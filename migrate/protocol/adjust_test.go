@@ -195,6 +195,24 @@ func TestAnyLeaderKeepsRoomToReplayAfterTwoRecoveriesWithinAMinuteAndOnlyThen(t 
 	})
 }
 
+func TestARecoveryThatFollowsAnotherIsPlannedOnTheLastFullSample(t *testing.T) {
+	lightStory(t, func(w *world) {
+		w.load.offered = taskRate * 0.3
+		w.await(5*time.Second, never)
+		for range 2 {
+			n, attempt := w.node(w.job().Run.Placement[counter].Tasks[0]), w.job().Attempt
+			n.crash()
+			w.until("it recovers", func() bool { return w.job().Attempt > attempt })
+			n.start()
+		}
+		var cores float64
+		for _, usage := range w.job().Run.Budget.Usage {
+			cores += usage.Cores
+		}
+		require(cores > 0.29 && cores < 0.31, "it was planned for %v cores, and was last seen to take 0.3", cores)
+	})
+}
+
 // undoStory is a story in which the undoing of a futile step out has just begun.
 func undoStory(t *testing.T, scenario func(w *world, before cluster.Placement)) {
 	t.Helper()

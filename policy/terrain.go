@@ -21,8 +21,8 @@ const (
 type terrain struct {
 	// choosy is set if some hosts are predicted to fail, and the job can do without them.
 	choosy bool
-	hosts []host
-	index map[string]int
+	hosts  []host
+	index  map[string]int
 	// domains are sorted by their round trip from home, and order lists the hosts domain by domain.
 	domains []domain
 	order   []int

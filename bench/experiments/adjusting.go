@@ -16,7 +16,6 @@ const (
 	shortPeriod = 20 * time.Millisecond
 	// The peak takes 0.6 of a core, where a node has 0.2.
 	peakRate, tupleCost = 800, 750 * time.Microsecond
-	traceSteps          = 72 // of a second each
 )
 
 var eightNodes = layout{nodes: 8, cores: 0.2, period: shortPeriod}
@@ -119,7 +118,7 @@ func tracedRate(ctx context.Context, t *trial) error {
 		phases = append(phases, phase{max(2, int64(math.Round(share*peakRate))), time.Second})
 	}
 	phases[0].length += warmUp
-	traced := span{warmUp, warmUp + traceSteps*time.Second}
+	traced := span{warmUp, warmUp + time.Duration(len(t.shares))*time.Second}
 	mean := float64(phases.before(traced.to)-phases.before(traced.from)) / traced.length().Seconds()
 	t.record("the trace's mean rate, of its peak", 100*mean/peakRate, "%", target{})
 	return t.eachPolicy(ctx, eightNodes, elasticJob(phases), traced.to, watchThroughout, func(r *run) error {

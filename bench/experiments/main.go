@@ -52,13 +52,13 @@ var scenarios = []scenario{
 
 // options are what the command line chooses.
 type options struct {
-	plots, rtt, rates, cgroups   string
-	domains, policies            []string
-	ratesFrom, ratesSpan, steady time.Duration
-	seed                         uint64
-	verbose                      bool
+	plots, rtt, rates, cgroups           string
+	domains, policies                    []string
+	ratesFrom, ratesSpan, replay, steady time.Duration
+	seed                                 uint64
+	verbose                              bool
 
-	shares []float64 // the trace's rates, as shares of its peak
+	shares []float64 // the trace's rate in each second, as shares of its peak
 }
 
 func main() {
@@ -70,6 +70,7 @@ func main() {
 	flag.StringVar(&opts.rates, "rates", "examples/scenarios/day-rates.csv", "a CSV `file` of rates: timestamp,value")
 	flag.DurationVar(&opts.ratesFrom, "rates-from", 0, "how far into that file the replay starts")
 	flag.DurationVar(&opts.ratesSpan, "rates-span", 24*time.Hour, "how much of that file is replayed")
+	flag.DurationVar(&opts.replay, "replay", 3*time.Minute, "how long that replay takes")
 	flag.DurationVar(&opts.steady, "steady", 10*time.Minute, "how long the steady load lasts after settling")
 	flag.StringVar(&opts.cgroups, "cgroups", lab.CgroupRoot, "make control groups in this `folder`")
 	flag.Uint64Var(&opts.seed, "seed", 1, "draws the words and the failures")
@@ -113,8 +114,8 @@ func choose(names []string) (chosen []scenario, err error) {
 
 // prepare checks the flags and reads their files, so that a mistake does not show minutes into the run.
 func (o *options) prepare() (err error) {
-	if o.steady < time.Second || o.ratesSpan <= 0 {
-		return errors.New("-steady must be at least 1s, and -rates-span above 0")
+	if min(o.steady, o.replay) < time.Second || o.ratesSpan <= 0 {
+		return errors.New("-steady and -replay must be at least 1s, and -rates-span above 0")
 	}
 	for _, name := range o.policies {
 		if !slices.Contains(policy.Policies, name) {
@@ -138,7 +139,7 @@ func (o *options) prepare() (err error) {
 			}
 		}
 	}
-	if o.shares, err = simulate.Replay(o.rates, o.ratesFrom, o.ratesSpan, traceSteps); err != nil {
+	if o.shares, err = simulate.Replay(o.rates, o.ratesFrom, o.ratesSpan, int(o.replay/time.Second)); err != nil {
 		return err
 	}
 	return os.MkdirAll(o.plots, 0o750)

@@ -102,7 +102,7 @@ func stepInRate(ctx context.Context, t *trial) error {
 			steps = target{} // few steps are no merit then
 		}
 		t.record(name+", the deadline holds again after", recovery, " s", atMost(5))
-		t.record(name+", scaling steps", r.rescalings(high), "", steps)
+		t.record(name+", steps out", r.stepsOut(high), "", steps)
 		t.record(name+", tasks at eight times the input", most, "", target{})
 		t.record(fmt.Sprintf("%s, tasks %v after it falls", name, fallen.length()), float64(len(r.hostsAt(fallen.to))), "", under(most))
 		t.plotTasks(r)

@@ -227,10 +227,10 @@ func (r *run) tasks(s span) float64 {
 	return sum / samples
 }
 
-// rescalings counts the changes in a span of the number of the heavy vertex's tasks.
-func (r *run) rescalings(s span) (count float64) {
+// stepsOut counts the times in a span that the heavy vertex got more tasks.
+func (r *run) stepsOut(s span) (count float64) {
 	for i, seen := range r.sights[1:] {
-		if s.has(seen.at) && len(seen.hosts) != len(r.sights[i].hosts) {
+		if s.has(seen.at) && len(seen.hosts) > len(r.sights[i].hosts) {
 			count++
 		}
 	}

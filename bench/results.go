@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
-	"github.com/shirou/gopsutil/v3/cpu"
-	"github.com/shirou/gopsutil/v3/mem"
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/mem"
 )
 
 const resultsVersion = 1

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shirou/gopsutil/v3/disk"
+	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/thalweg-io/thalweg/internal/state"
 )

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // reader turns YAML into the values that Vertex.Keys describes, and notes the line of each key.
@@ -52,27 +53,23 @@ func (r *reader) document(text []byte) any {
 	return value
 }
 
-var (
-	syntaxMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	// pitfalls are the usual causes of a syntax error, as they look on its line or one nearby.
-	pitfalls = []struct {
-		sign *regexp.Regexp
-		fix  string
-	}{
-		{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
-		{regexp.MustCompile("^```"), "remove the lines of ``` that came with the text"},
-		{regexp.MustCompile(`^[^"']*\x{A0}`), "type the spaces again: some are no-break spaces, as copied from a web page"},
-		{regexp.MustCompile(`[\[{][^"']*\$\{`), `inside { } or [ ], put a variable in quotes: "${NAME}"`},
-		{regexp.MustCompile(`"[^"]*\\[^"\\nt]`), "put text that has backslashes in single quotes"},
-		{regexp.MustCompile(`: +([!*&%@]|[^"'{\[]*( \? |\w\[))`), "put the value in quotes"},
-	}
-)
+// pitfalls are the usual causes of a syntax error, as they look on its line or one nearby.
+var pitfalls = []struct {
+	sign *regexp.Regexp
+	fix  string
+}{
+	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile("^```"), "remove the lines of ``` that came with the text"},
+	{regexp.MustCompile(`^[^"']*\x{A0}`), "type the spaces again: some are no-break spaces, as copied from a web page"},
+	{regexp.MustCompile(`[\[{][^"']*\$\{`), `inside { } or [ ], put a variable in quotes: "${NAME}"`},
+	{regexp.MustCompile(`"[^"]*\\[^"\\nt]`), "put text that has backslashes in single quotes"},
+	{regexp.MustCompile(`: +([!*&%@]|[^"'{\[]*( \? |\w\[))`), "put the value in quotes"},
+}
 
 func (r *reader) syntaxError(text []byte, err error) {
 	line, cause := 0, err.Error()
-	if parts := syntaxMessage.FindStringSubmatch(cause); parts != nil {
-		line, _ = strconv.Atoi(parts[1])
-		cause = parts[2]
+	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+		line, cause = cmp.Or(syntax.ContextMark.Line, syntax.Mark.Line), syntax.Message
 	}
 	cause = "not valid YAML: " + cause
 	// The parser names the line on which the broken construct starts, or one beside it.

@@ -98,7 +98,7 @@ func readClocks() (cpuClocks, error) {
 		return now, nil
 	}
 	now.group = allowance{}
-	// Without cgo, gopsutil has no host times on macOS. The process's own use then stands for the host's.
+	// Where the host's times cannot be read, the process's own use stands for the host's.
 	if host, _ := cpu.Times(false); len(host) > 0 {
 		now.hostBusy = host[0].User + host[0].Nice + host[0].System + host[0].Irq + host[0].Softirq + host[0].Steal
 		now.host = now.hostBusy + host[0].Idle + host[0].Iowait

@@ -141,6 +141,15 @@ func TestARunThatBeginsLateInAMomentDoesNotMakeItsNodeSeemSlow(t *testing.T) {
 	}
 }
 
+func TestARunThatBeginsLateInAMomentBearsOnlyItsPartOfTheUpkeep(t *testing.T) {
+	run := cluster.RunTally{Period: 100 * time.Millisecond, Tasks: []cluster.TaskTally{{Computing: 10 * time.Millisecond}}}
+	subject := Subject{Demands: make([]cluster.Demand, 1), Placement: cluster.Placement{{Tasks: []string{"a"}}}}
+	tally := subject.tallies([]cluster.Moment{{Period: time.Second, Process: 0.5, Runs: []cluster.RunTally{run}}})[0]
+	if cores := 0.1 * tally.upkeep; math.Abs(cores-0.49) > 1e-9 {
+		t.Errorf("its upkeep is %v cores, of an agent that took 0.5", cores)
+	}
+}
+
 func TestEachFreezeOfOneBootCountsAndAPlannedEndErasesNone(t *testing.T) {
 	l, node := must(openLedger("", slog.New(slog.DiscardHandler))), cluster.Node{Name: "a", Boot: 7}
 	for range 3 {

@@ -76,7 +76,8 @@ func (s Subject) tallies(moments []cluster.Moment) (tallies []tally) {
 		}
 		t := tally{RunTally: moment.Runs[at], pace: 1}
 		if got := ratio(moment.Process, computing(moment)); got > 0 {
-			t.pace, t.upkeep = min(got, 1), max(got-1, 0)
+			present := ratio(t.Period.Seconds(), max(t.Period, moment.Period).Seconds())
+			t.pace, t.upkeep = min(got, 1), max(got-1, 0)*present
 		}
 		tallies = append(tallies, t)
 	}

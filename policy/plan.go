@@ -201,7 +201,8 @@ func (p *planner) canSpareOmens() bool {
 		load *= reserveRate
 	}
 	for _, h := range p.hosts {
-		if h.omen == "" {
+		usable := !h.avoided && !h.full && slices.ContainsFunc(p.Demands, func(d cluster.Demand) bool { return allows(d, h.Node) })
+		if usable && h.omen == "" {
 			sound += h.room * h.speed
 		}
 	}

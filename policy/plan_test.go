@@ -219,6 +219,49 @@ func TestTasksThatHaveNotReportedDoNotChangeTheRateOfAnEdge(t *testing.T) {
 	near(t, "the load after the edge", planned(t, r, Auto).Usage["n2"].Cores, 0.1, 0.001)
 }
 
+func TestACombinersGainHoldsWhenATaskHasNotReported(t *testing.T) {
+	r := onCluster("aaa", sourceAt(1000), fixedAt(2, follower("one", time.Microsecond, 0)), follower("two", 100*time.Microsecond, 1))
+	r = observed(placedOn(r, on("n0"), on("n0", "n1"), on("n2")), 1000)
+	two := r.Measured.Vertices["two"]
+	two.Inputs = []cluster.EdgeSample{{Tuples: 100}}
+	r.Measured.Vertices["two"], r.Measured.Vertices["one"].Tasks[1] = two, cluster.TaskSample{}
+	near(t, "the load after the edge", planned(t, r, Auto).Usage["n2"].Cores, 0.01, 0.001)
+}
+
+func TestASourcesTaskThatHasNotReportedIsTakenToBeLikeTheOthers(t *testing.T) {
+	for _, offered := range []float64{0, 500} {
+		w := work{sample: cluster.VertexSample{Offered: offered, Tasks: []cluster.TaskSample{{}, {Node: "n1", Out: 500, Idle: 0.9}}}}
+		if w.pace(); w.tuples != 1000 || w.flatOut {
+			t.Errorf("with %v offered, the rate is %v, and flat out is %v", offered, w.tuples, w.flatOut)
+		}
+	}
+}
+
+func TestASoundNodeThatIsDrainingDoesNotKeepAJobOffFlappingOnes(t *testing.T) {
+	r := capped(onCluster("aaaa", sourceAt(1000),
+		fixedAt(1, follower("one", 250*time.Microsecond, 0)), fixedAt(1, follower("two", 250*time.Microsecond, 1))), 0.4)
+	r.Avoid = map[string]bool{"n1": true}
+	for _, node := range on("n2", "n3") {
+		r.Samples.Nodes[node] = cluster.NodeSample{Cores: 0.4, Flapping: true}
+	}
+	if plan := planned(t, r, FTDG); plan.Overload > 0 {
+		t.Errorf("it overloads %v", plan.Placement.Nodes())
+	}
+}
+
+func TestAJobThatNeedsFlappingNodesRelievesItselfOnThemAndFleesNone(t *testing.T) {
+	for _, nodes := range []int{4, 14} {
+		r := capped(onCluster(strings.Repeat("a", nodes), sourceAt(1000),
+			fixedAt(1, follower("one", 250*time.Microsecond, 0)), fixedAt(1, follower("two", 250*time.Microsecond, 1))), 0.4)
+		for _, node := range r.Nodes[1:] {
+			r.Samples.Nodes[node.Name] = cluster.NodeSample{Cores: 0.4, Flapping: true}
+		}
+		for _, node := range on("n0", "n1") {
+			(&story{Request: placedOn(r, on(node), on(node), on(node)), t: t}).expect(30, 1000, Critical)
+		}
+	}
+}
+
 func TestCopiesFollowTheReliabilityTarget(t *testing.T) {
 	r := onCluster("aabbc", wordCount(1000)...)
 	r.SpanDomains = true

@@ -114,7 +114,7 @@ func everyTask(int, string) bool { return true }
 
 // flee moves work off the nodes that are predicted to fail, if the others can take it.
 func (c *candidate) flee() *change {
-	if c.omens == 0 {
+	if c.omens == 0 || !c.choosy {
 		return nil
 	}
 	next := c.replan(c.without(func(v int, node string) bool {

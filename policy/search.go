@@ -181,7 +181,7 @@ func (s *search) targets(critical, used []int) (hosts []int) {
 	for _, d := range s.domains {
 		fastest, safest := unplaced, unplaced
 		for _, h := range d.hosts {
-			if s.gauges[h].tasks > 0 || s.hosts[h].avoided || s.hosts[h].omen != "" {
+			if s.gauges[h].tasks > 0 || s.hosts[h].avoided || s.choosy && s.hosts[h].omen != "" {
 				continue
 			}
 			if fastest == unplaced || s.merit(h, fastest) < 0 {

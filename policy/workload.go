@@ -78,16 +78,23 @@ func (w *work) feed(i int, upstream *work) feed {
 	if i < len(w.sample.Inputs) && w.sample.Inputs[i].Tuples > leastRate {
 		edge := w.sample.Inputs[i]
 		f.size, f.Rejects = cmp.Or(edge.Bytes/edge.Tuples, f.size), f.Rejects && w.Limit == 1 && !w.IsSink
-		if emitted := sumTasks(upstream.sample).Out; emitted > leastRate && heardInFull(upstream.sample) && heardInFull(w.sample) {
-			f.part = edge.Tuples / emitted
+		if emitted := sumTasks(upstream.sample).Out; emitted > leastRate {
+			f.part = edge.Tuples / heard(w.sample) / (emitted / heard(upstream.sample))
 		}
 	}
 	return f
 }
 
-// heardInFull is false if a task has not reported, as when its node took a leader with it. Sums then fall short.
-func heardInFull(s cluster.VertexSample) bool {
-	return !slices.ContainsFunc(s.Tasks, func(t cluster.TaskSample) bool { return t.Node == "" })
+// heard is the part of a vertex's tasks that its sums cover. One is missing if its node took a leader with it.
+func heard(s cluster.VertexSample) float64 {
+	if tasks := len(reported(s)); tasks > 0 {
+		return float64(tasks) / float64(len(s.Tasks))
+	}
+	return 1
+}
+
+func reported(s cluster.VertexSample) []cluster.TaskSample {
+	return slices.DeleteFunc(slices.Clone(s.Tasks), func(t cluster.TaskSample) bool { return t.Node == "" })
 }
 
 // sumTasks adds up a vertex's tasks. Blocked is the mean, and Idle that of the busiest.
@@ -109,13 +116,14 @@ func sumTasks(s cluster.VertexSample) (sum cluster.TaskSample) {
 
 // pace sets a source's rate: what is offered to it, else what it reads while it keeps up, else its hint.
 func (w *work) pace() {
-	switch seen := sumTasks(w.sample); {
+	seen, part := sumTasks(cluster.VertexSample{Tasks: reported(w.sample)}), heard(w.sample)
+	switch {
 	case w.sample.Offered > 0:
-		w.tuples = w.sample.Offered
+		w.tuples = w.sample.Offered / part
 	case seen.Idle >= leastIdle:
-		w.tuples = seen.Out
+		w.tuples = seen.Out / part
 	case w.Hints.Rate > 0:
-		w.tuples = max(w.Hints.Rate, seen.Out)
+		w.tuples = max(w.Hints.Rate, seen.Out/part)
 	default:
 		w.flatOut = true
 	}

@@ -32,7 +32,7 @@ type following struct {
 	// outage is set if a connector was waiting for the other side at the last decision.
 	outage bool
 	shards shardWindow
-	// known is the job's sample at the last look.
+	// known is the job's sample at the last look that came after the run's replay.
 	known cluster.JobSample
 }
 
@@ -90,7 +90,9 @@ func (l *Leader) adjust(v View) *Command {
 	if !measured {
 		return nil
 	}
-	f.known = r.Measured
+	if f.known.Vertices == nil || v.Now.Sub(f.since) >= calmTime+lookWindow {
+		f.known = r.Measured
+	}
 	// The only error is that a task has to leave its node, which is for a drain or a recovery to see to.
 	change, _ := f.adjuster.Adjust(r, v.Now)
 	if j.Trial != nil {

@@ -204,6 +204,8 @@ func TestARecoveryThatFollowsAnotherIsPlannedOnTheLastFullSample(t *testing.T) {
 			n.crash()
 			w.until("it recovers", func() bool { return w.job().Attempt > attempt })
 			n.start()
+			w.load.offered = taskRate * 0.6 // as in a replay
+			w.await(2*time.Second, never)
 		}
 		var cores float64
 		for _, usage := range w.job().Run.Budget.Usage {

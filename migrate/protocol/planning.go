@@ -59,7 +59,7 @@ func (l *Leader) Complete(v View, sample cluster.JobSample) cluster.JobSample {
 // plan completes a placement by the program's policy. No task moves that may stay.
 func (l *Leader) plan(v View, s policy.Snapshot, program Program, placement cluster.Placement) (policy.Plan, error) {
 	m := v.measure()
-	if f := &l.following; f.known.Vertices != nil && v.Now.Sub(f.since) < calmTime+lookWindow {
+	if f := &l.following; f.known.Vertices != nil && v.Now.Sub(f.since) < calmTime+wideWindow {
 		m.Job = f.known // a young run's own sample is of its replay, and lacks the nodes that have yet to report
 	}
 	s.Holders = l.holders(v)

@@ -14,7 +14,7 @@ import (
 // These are also in each peer's pom.xml.
 const (
 	jetVersion   = "5.7.0"
-	stormVersion = "2.8.0"
+	stormVersion = "2.8.3"
 )
 
 // controlled is a cluster of Jet or of Storm. Each of its JVMs answers the harness through Control.java.

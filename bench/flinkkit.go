@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-const flinkVersion = "2.2.0"
+const flinkVersion = "2.4.0"
 
 // flinkKit adds the jars of Flink's distribution, which Maven Central lacks.
 type flinkKit struct {
@@ -28,11 +28,11 @@ func prepareFlink(ctx context.Context, cache string) (launcher, error) {
 	_, err := os.Stat(dist)
 	if err != nil && install {
 		log.Printf("installing Flink in %s", prefix)
-		err = tool(ctx, "micromamba", "create", "--yes", "--prefix", prefix, "--no-deps",
-			"--override-channels", "--channel", "conda-forge", "apache-flink-libraries="+flinkVersion)
+		err = tool(ctx, "python3", "-m", "pip", "install", "--no-deps", "--upgrade", "--target", prefix,
+			"apache-flink-libraries=="+flinkVersion)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; install micromamba, or set FLINK_HOME to an unpacked Flink %s", err, flinkVersion)
+		return nil, fmt.Errorf("%w; install pip, or set FLINK_HOME to an unpacked Flink %s", err, flinkVersion)
 	}
 	kit.javaKit, err = prepareJava(ctx, cache, onFlink, dist)
 	return kit.launch, err

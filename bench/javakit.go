@@ -53,9 +53,9 @@ func prepareJava(ctx context.Context, cache string, peer systemName, jars ...str
 	return kit, buildOnce(kit.jobs, dir, func(out string) error {
 		classes := filepath.Join(dir, "classes")
 		path := strings.Join(append(jars, filepath.Join(kit.libraries, "*")), string(os.PathListSeparator))
-		javac := []string{"javac", "-Xlint:all", "-Werror", "-proc:none", "--release", "17", "-cp", path, "-d", classes}
+		javac := []string{"javac", "-Xlint:all", "-Werror", "-proc:none", "--release", "25", "-cp", path, "-d", classes}
 		if err := tool(ctx, slices.Concat(javac, sources)...); err != nil {
-			return fmt.Errorf("compile the jobs of %s, which takes JDK 17: %w", peer, err)
+			return fmt.Errorf("compile the jobs of %s, which takes JDK 25: %w", peer, err)
 		}
 		return tool(ctx, "jar", "--create", "--file", out, "-C", classes, ".")
 	})

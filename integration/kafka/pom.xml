@@ -13,10 +13,16 @@
       <artifactId>kafka_2.13</artifactId>
       <version>4.4.0</version>
     </dependency>
+    <!-- Kafka asks for the 1.7 API, which cannot find a 2.0 logger. -->
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-api</artifactId>
+      <version>2.0.20</version>
+    </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
+      <version>2.0.20</version>
     </dependency>
   </dependencies>
 
@@ -24,7 +30,7 @@
     <plugins>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
-        <version>3.8.1</version>
+        <version>3.11.0</version>
       </plugin>
     </plugins>
   </build>

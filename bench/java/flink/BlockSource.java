@@ -1,7 +1,7 @@
 package bench;
 
-import com.fasterxml.jackson.core.JsonParser;
 import java.io.IOException;
+import tools.jackson.core.JsonParser;
 
 /** Reads a file of JSON lines, a block at a time. */
 @SuppressWarnings("deprecation")
@@ -13,7 +13,7 @@ abstract class BlockSource<T> extends Cursor<T> {
     this.path = path;
   }
 
-  abstract void emit(JsonParser block, SourceContext<T> out) throws IOException;
+  abstract void emit(JsonParser block, SourceContext<T> out);
 
   @Override
   public void run(SourceContext<T> out) throws IOException {

@@ -1,7 +1,5 @@
 package bench;
 
-import com.fasterxml.jackson.core.JsonParser;
-import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
@@ -13,6 +11,7 @@ import org.apache.flink.streaming.api.functions.windowing.WindowFunction;
 import org.apache.flink.streaming.api.watermark.Watermark;
 import org.apache.flink.streaming.api.windowing.assigners.TumblingEventTimeWindows;
 import org.apache.flink.streaming.api.windowing.windows.TimeWindow;
+import tools.jackson.core.JsonParser;
 
 /** Reads a file of JSON events, drops the pings, and counts and sums each user's events in 10 s windows. */
 @SuppressWarnings("deprecation")
@@ -49,18 +48,18 @@ final class Events {
     }
 
     @Override
-    void emit(JsonParser parser, SourceContext<Tuple3<String, Long, Long>> out) throws IOException {
+    void emit(JsonParser parser, SourceContext<Tuple3<String, Long, Long>> out) {
       Tuple3<String, Long, Long> event = Tuple3.of("", 1L, 0L);
       long time = 0;
       long read = 0;
       for (; parser.nextToken() != null; read++) {
         boolean ping = false;
-        for (String field; (field = parser.nextFieldName()) != null; ) {
+        for (String field; (field = parser.nextName()) != null; ) {
           parser.nextToken();
           switch (field) {
             case "ts" -> time = parser.getLongValue();
-            case "user" -> event.f0 = parser.getText();
-            case "kind" -> ping = parser.getText().equals("ping");
+            case "user" -> event.f0 = parser.getString();
+            case "kind" -> ping = parser.getString().equals("ping");
             case "amount" -> event.f2 = parser.getLongValue();
             default -> parser.skipChildren();
           }

@@ -2,7 +2,6 @@ package bench;
 
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.List;
 import java.util.function.Consumer;
 import org.apache.flink.api.java.tuple.Tuple2;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
@@ -65,7 +64,7 @@ abstract class Panes<I, O> extends AbstractStreamOperator<O> implements OneInput
 
     @Override
     void add(K key) {
-      counts.computeIfAbsent(key, absent -> new long[1])[0]++;
+      counts.computeIfAbsent(key, _ -> new long[1])[0]++;
     }
 
     @Override
@@ -77,7 +76,7 @@ abstract class Panes<I, O> extends AbstractStreamOperator<O> implements OneInput
 
   static final class Highest extends Panes<long[], long[]> {
     private static final long serialVersionUID = 1;
-    private final List<long[]> rows = new ArrayList<>();
+    private final ArrayList<long[]> rows = new ArrayList<>();
 
     Highest(long size) {
       super(size);

@@ -1,6 +1,5 @@
 package bench;
 
-import com.fasterxml.jackson.core.JsonParser;
 import com.hazelcast.jet.core.AbstractProcessor;
 import com.hazelcast.jet.core.BroadcastKey;
 import com.hazelcast.jet.core.EventTimePolicy;
@@ -10,6 +9,7 @@ import java.io.UncheckedIOException;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
+import tools.jackson.core.JsonParser;
 
 /**
  * A cooperative source that stamps its own items, which spares Jet a vertex. Its place goes into each snapshot.

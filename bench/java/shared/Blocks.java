@@ -1,10 +1,11 @@
 package bench;
 
-import com.fasterxml.jackson.core.JsonFactory;
-import com.fasterxml.jackson.core.JsonParser;
 import java.io.Closeable;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import tools.jackson.core.JsonParser;
+import tools.jackson.core.ObjectReadContext;
+import tools.jackson.core.json.JsonFactory;
 
 /**
  * Parses a file of JSON lines straight from its bytes. Readers take blocks in turn, so that their watermarks advance
@@ -13,7 +14,9 @@ import java.io.RandomAccessFile;
 final class Blocks implements Closeable {
   private static final int BLOCK = 1 << 18;
   private static final int LONGEST_LINE = 1024;
-  private static final JsonFactory JSON = new JsonFactory();
+  /** Interned names let a switch on them match by identity. */
+  private static final JsonFactory JSON =
+      JsonFactory.builder().enable(JsonFactory.Feature.INTERN_PROPERTY_NAMES).build();
   private final byte[] bytes = new byte[BLOCK + LONGEST_LINE];
   private final RandomAccessFile file;
 
@@ -31,7 +34,7 @@ final class Blocks implements Closeable {
     file.seek(offset);
     file.readFully(bytes, 0, size);
     int start = offset == 0 ? 0 : nextLine(0, size);
-    return JSON.createParser(bytes, start, nextLine(BLOCK, size) - start);
+    return JSON.createParser(ObjectReadContext.empty(), bytes, start, nextLine(BLOCK, size) - start);
   }
 
   private int nextLine(int from, int size) {

@@ -1,8 +1,7 @@
 package bench;
 
-import com.fasterxml.jackson.core.JsonParser;
-import java.io.IOException;
 import java.io.Serializable;
+import tools.jackson.core.JsonParser;
 
 /** The latest line of the Nexmark, Yahoo or TOP_N input. Fields that no query reads are never decoded. */
 final class Event {
@@ -31,14 +30,14 @@ final class Event {
     return new String(ad, 0, adLength);
   }
 
-  boolean next(JsonParser parser) throws IOException {
+  boolean next(JsonParser parser) {
     if (parser.nextToken() == null) {
       return false;
     }
-    for (String field; (field = parser.nextFieldName()) != null; ) {
+    for (String field; (field = parser.nextName()) != null; ) {
       parser.nextToken();
       switch (field) {
-        case "kind", "event_type" -> kind = parser.getTextCharacters()[parser.getTextOffset()];
+        case "kind", "event_type" -> kind = parser.getStringCharacters()[parser.getStringOffset()];
         case "at", "event_time" -> at = parser.getLongValue();
         case "id" -> id = parser.getLongValue();
         case "seller" -> seller = parser.getLongValue();
@@ -46,13 +45,13 @@ final class Event {
         case "auction" -> auction = parser.getLongValue();
         case "bidder" -> bidder = parser.getLongValue();
         case "price" -> price = parser.getLongValue();
-        case "name" -> name = parser.getText();
-        case "city" -> city = parser.getText();
-        case "state" -> state = parser.getText();
-        case "word" -> word = parser.getText();
+        case "name" -> name = parser.getString();
+        case "city" -> city = parser.getString();
+        case "state" -> state = parser.getString();
+        case "word" -> word = parser.getString();
         case "ad_id" -> {
-          adLength = parser.getTextLength();
-          System.arraycopy(parser.getTextCharacters(), parser.getTextOffset(), ad, 0, adLength);
+          adLength = parser.getStringLength();
+          System.arraycopy(parser.getStringCharacters(), parser.getStringOffset(), ad, 0, adLength);
         }
         default -> parser.skipChildren();
       }

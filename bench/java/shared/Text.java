@@ -14,7 +14,7 @@ final class Text {
   private Text() {}
 
   static String[] sentences(String path) {
-    return LOADED.computeIfAbsent(path, absent -> {
+    return LOADED.computeIfAbsent(path, _ -> {
       try {
         return Files.readAllLines(Path.of(path)).toArray(String[]::new);
       } catch (IOException e) {

@@ -1,13 +1,11 @@
 package bench;
 
-import com.fasterxml.jackson.core.JsonParser;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.PriorityQueue;
 import org.apache.storm.generated.StormTopology;
 import org.apache.storm.topology.BasicOutputCollector;
@@ -17,6 +15,7 @@ import org.apache.storm.topology.base.BaseBasicBolt;
 import org.apache.storm.tuple.Fields;
 import org.apache.storm.tuple.Tuple;
 import org.apache.storm.tuple.Values;
+import tools.jackson.core.JsonParser;
 
 /**
  * Ranks the words of the last 9 s, every 3 s: counts in slots, a ranking of each part, and a ranking of those.
@@ -96,7 +95,7 @@ final class TopN {
     @Override
     public void execute(Tuple tuple, BasicOutputCollector out) {
       if (tuple.getValue(0) instanceof String word) {
-        counts.computeIfAbsent(word, absent -> new long[SLOTS])[slot]++;
+        counts.computeIfAbsent(word, _ -> new long[SLOTS])[slot]++;
         return;
       }
       slot = (slot + 1) % SLOTS;
@@ -126,7 +125,7 @@ final class TopN {
 
   private static final class Rank extends BaseBasicBolt {
     private static final long serialVersionUID = 1;
-    private final Map<Long, List<Entry[]>> parts = new HashMap<>();
+    private final HashMap<Long, List<Entry[]>> parts = new HashMap<>();
     private final Outlet outlet;
 
     Rank(Arguments job) {
@@ -136,7 +135,7 @@ final class TopN {
     @Override
     public void execute(Tuple tuple, BasicOutputCollector out) {
       Long end = tuple.getLong(0);
-      List<Entry[]> arrived = parts.computeIfAbsent(end, absent -> new ArrayList<>());
+      List<Entry[]> arrived = parts.computeIfAbsent(end, _ -> new ArrayList<>());
       arrived.add((Entry[]) tuple.getValue(1));
       if (arrived.size() < PARTS) {
         return;

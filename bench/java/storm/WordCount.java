@@ -80,7 +80,7 @@ final class WordCount {
     @Override
     public void execute(Tuple tuple, BasicOutputCollector out) {
       String word = tuple.getString(0);
-      long count = ++counts.computeIfAbsent(word, absent -> new long[1])[0];
+      long count = ++counts.computeIfAbsent(word, _ -> new long[1])[0];
       outlet.write(() -> {
         StringBuilder line = new StringBuilder();
         Rows.wordCount(word, count, line);

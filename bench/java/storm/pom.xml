@@ -11,18 +11,18 @@
     <dependency>
       <groupId>org.apache.storm</groupId>
       <artifactId>storm-server</artifactId>
-      <version>2.8.0</version>
+      <version>2.8.3</version>
     </dependency>
     <dependency>
-      <groupId>com.fasterxml.jackson.core</groupId>
+      <groupId>tools.jackson.core</groupId>
       <artifactId>jackson-core</artifactId>
-      <version>2.21.9</version>
+      <version>3.3.0</version>
     </dependency>
     <!-- ZooKeeper's classes name these, and javac warns if they are missing. -->
     <dependency>
       <groupId>com.github.spotbugs</groupId>
       <artifactId>spotbugs-annotations</artifactId>
-      <version>4.8.6</version>
+      <version>4.10.5</version>
     </dependency>
   </dependencies>
 
@@ -30,7 +30,7 @@
     <plugins>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
-        <version>3.8.1</version>
+        <version>3.11.0</version>
       </plugin>
     </plugins>
   </build>

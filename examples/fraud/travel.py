@@ -1,6 +1,6 @@
 """Notices a card that is used in two countries sooner than anyone could travel between them.
 
-It speaks Storm's multilang protocol with Thalweg's extension for state, and needs only Python 3.11.
+It speaks Storm's multilang protocol with Thalweg's extension for state, and needs only Python 3.15.
 """
 
 import json

@@ -89,7 +89,7 @@ func runInMemory(
 ) error {
 	// On one node, round-robin gives each vertex every core.
 	plan, err := policy.Schedule(policy.Request{
-		Snapshot: policy.Snapshot{Nodes: []cluster.Node{node}}, Demands: graph.Demands(), Goals: cluster.Goals{Policy: policy.RoundRobin},
+		Nodes: []cluster.Node{node}, Demands: graph.Demands(), Goals: cluster.Goals{Policy: policy.RoundRobin},
 	})
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func TestCheckersCatchPlantedAnswers(t *testing.T) {
 	const lines = 300
 	var running, windowed, sums []answerRow
 	seen := map[string]int64{}
-	for _, word := range strings.Fields(strings.Join(sentences()[:lines], " ")) {
+	for word := range strings.FieldsSeq(strings.Join(sentences()[:lines], " ")) {
 		seen[word]++
 		running = append(running, answerRow{Word: word, N: seen[word]})
 		windowed = append(windowed, answerRow{Word: word, N: 1})

@@ -49,7 +49,7 @@ func timesBetter(f figure, outcomes map[systemName]outcome) (least float64) {
 
 // geometricMean is over the untuned workloads. Its times are known once every one has run on all of its systems.
 func (r *results) geometricMean() finding {
-	mean := finding{figure: figure{title: "Yahoo and Nexmark, geometric mean", headline: true, ratio: 2}, times: 1}
+	mean := finding{title: "Yahoo and Nexmark, geometric mean", headline: true, ratio: 2, times: 1}
 	untuned := r.findings(slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.group != untunedGroup }))
 	for _, f := range untuned {
 		if len(f.outcomes) < 3 {

@@ -69,7 +69,7 @@ func (l *lister) startTimes() (earliest, latest []float64) {
 	for v := range latest {
 		latest[v] = end - l.spans[v]
 	}
-	for v := len(l.stages) - 1; v >= 0; v-- {
+	for v := range slices.Backward(l.stages) {
 		for i, f := range l.stages[v].feeds {
 			latest[f.from] = min(latest[f.from], latest[v]-l.crossings[v][i]-l.spans[f.from])
 		}

@@ -70,7 +70,7 @@ func workload(r *Request, t *terrain) []work {
 }
 
 func (w *work) feed(i int, upstream *work) feed {
-	f := feed{Feed: cluster.Feed{Shuffled: !w.Follows}, from: w.Inputs[i], part: 1,
+	f := feed{Shuffled: !w.Follows, from: w.Inputs[i], part: 1,
 		size: cmp.Or(upstream.Hints.Bytes, cluster.DefaultTupleBytes)}
 	if i < len(w.Feeds) {
 		f.Feed = w.Feeds[i]

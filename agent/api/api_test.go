@@ -105,7 +105,7 @@ func TestChangesReachTheLeaderThroughAFollower(t *testing.T) {
 func TestStatus(t *testing.T) {
 	got, err := newFake(t).client(t, "b").Status(t.Context(), "j")
 	want := client.Status{
-		Job:          client.Job{Name: "j", State: "running", Goal: "running", Cause: "on a, refused", Epoch: 9, Attempt: 2},
+		Name: "j", State: "running", Goal: "running", Cause: "on a, refused", Epoch: 9, Attempt: 2,
 		CriticalPath: []string{"counts"},
 		Tasks:        []client.Task{{Vertex: "counts", Node: "a", Shards: 1}, {Vertex: "counts", Index: 1, Node: "b", Shards: 2}},
 		Vertices:     []client.Vertex{{Name: "counts", In: 5, Out: 4}},

@@ -113,7 +113,7 @@ func TestAJobFileTakesOnlyTheVariablesThatComeWithIt(t *testing.T) {
 func TestVerdicts(t *testing.T) {
 	running := func(p50, p99 float64, load client.Load) client.Status {
 		return client.Status{
-			Job: client.Job{State: client.Running}, Latency: client.Latency{P50: p50, P99: p99, Samples: int(p99)},
+			State: client.Running, Latency: client.Latency{P50: p50, P99: p99, Samples: int(p99)},
 			Tasks:    []client.Task{{Vertex: "v", Node: "a", Load: &load}, {Vertex: "unmeasured"}},
 			Edges:    []client.Edge{{From: "in", To: "v", HopMS: 40}},
 			Vertices: []client.Vertex{{Name: "out", OutputMS: 3}},
@@ -131,8 +131,8 @@ func TestVerdicts(t *testing.T) {
 		{running(50, 101, client.Load{}), 0, client.NoDeadline, ""},
 		{running(0, 0, client.Load{}), 100, client.Unmeasured, ""},
 		{running(0, 0, client.Load{Blocked: 1}), 100, client.HeldUp, "v/0 on a is blocked"},
-		{client.Status{Job: client.Job{State: client.Paused}}, 100, client.AtRest, ""},
-		{client.Status{Job: client.Job{State: client.Paused, Cause: "the disk is full"}}, 0, client.HeldUp, "the disk is full"},
+		{client.Status{State: client.Paused}, 100, client.AtRest, ""},
+		{client.Status{State: client.Paused, Cause: "the disk is full"}, 0, client.HeldUp, "the disk is full"},
 	} {
 		verdict, why := judge(client.Standing{Status: c.status, DeadlineMS: c.deadline})
 		if verdict != c.verdict || !strings.Contains(why, c.why) || (why == "") != (c.why == "") {

@@ -191,7 +191,7 @@ func (t *term) viewOf(state protocol.State, job *protocol.Job) protocol.View {
 	if time.Since(t.created) < gossipPatience {
 		for _, name := range job.Nodes() {
 			if t.peers[name] == nil {
-				view.Peers[name] = protocol.Peer{Node: cluster.Node{Name: name}}
+				view.Peers[name] = protocol.Peer{Name: name}
 			}
 		}
 	}

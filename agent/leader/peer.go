@@ -66,7 +66,7 @@ func (t *term) followMembers() {
 			continue
 		}
 		ctx, cancel := context.WithCancel(t.ctx)
-		p := &peer{Peer: protocol.Peer{Node: node}, cancel: cancel, news: migrate.NewBell(), redial: migrate.NewBell()}
+		p := &peer{Node: node, cancel: cancel, news: migrate.NewBell(), redial: migrate.NewBell()}
 		t.peers[node.Name], p.dialled = p, time.Now()
 		patience := nearPatience
 		if node.Status != cluster.Alive {

@@ -96,8 +96,8 @@ func open(t testing.TB, keys postgres.Sink, revised bool) *task {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	k := &task{decoder: layout.NewDecoder()}
 	k.Sink = must(must(keys.Bind(in, connector.Use{Tries: 3})).Open(connector.SinkEnv{
-		Identity: connector.Identity{Job: "j", Vertex: "out", ID: fmt.Sprintf("%032x", tuple.Hash([]byte(t.Name()+keys.Table)))},
-		Context:  ctx, Shard: state.NewShard(),
+		Job: "j", Vertex: "out", ID: fmt.Sprintf("%032x", tuple.Hash([]byte(t.Name()+keys.Table))),
+		Context: ctx, Shard: state.NewShard(),
 		Reject: func(r tuple.Reject) { k.rejects = append(k.rejects, fmt.Sprintf("%s %s", r.Raw, r.Cause)) },
 		Waiting: func(cause error) {
 			if cause != nil {

@@ -42,7 +42,7 @@ func BenchmarkSink(b *testing.B) {
 			CREATE TABLE bare (LIKE ours INCLUDING ALL)`)
 		keys.URL, keys.Table = pg.URL, "ours"
 		sink := must(must(keys.Bind(in, connector.Use{})).Open(connector.SinkEnv{
-			Identity: connector.Identity{ID: fmt.Sprint(time.Now().UnixNano())}, Context: b.Context(), Shard: state.NewShard(),
+			ID: fmt.Sprint(time.Now().UnixNano()), Context: b.Context(), Shard: state.NewShard(),
 			Waiting: func(cause error) { b.Fatal(cause) }, Reject: func(r tuple.Reject) { b.Fatal(r.Cause) },
 		}))
 		defer sink.Close()

@@ -16,9 +16,9 @@ func TestTopPrintsOneFrameIntoAPipe(t *testing.T) {
 		Nodes: []client.Node{{Name: "a", Domain: "\x1b[2J", Status: "alive", Leader: true}},
 		Jobs: []client.Standing{{
 			Verdict: client.Misses, Why: "bad \x1b]0;title\a\nrow", DeadlineMS: 100,
-			Status: client.Status{Job: client.Job{Name: "j", State: client.Running}, Tasks: []client.Task{
+			Name: "j", State: client.Running, Tasks: []client.Task{
 				{Vertex: "light", Node: "a", Load: &client.Load{Busy: 0.1}}, {Vertex: "heavy", Node: "a", Load: &client.Load{Busy: 0.9}},
-			}},
+			},
 		}},
 	}
 	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(all) }))

@@ -14,7 +14,7 @@ const keyedShards = 64
 
 func (c *compilation) graph() *engine.Graph {
 	graph := &engine.Graph{}
-	rejects := engine.Vertex{Demand: cluster.Demand{Name: engine.RejectsVertex, Shards: 1, Signature: "rejects", Limit: 1}}
+	rejects := engine.Vertex{Name: engine.RejectsVertex, Shards: 1, Signature: "rejects", Limit: 1}
 	keys := map[*vertex][]string{}
 	for _, v := range slices.Backward(c.vertices) {
 		keys[v] = v.orderKey(keys)

@@ -10,7 +10,7 @@ func TestAMarkerIsSharedOnlyAsFarAsTheSavepoint(t *testing.T) {
 	shard := state.NewShard()
 	open := func(id string, sealed int64) Marker {
 		SaveNumber(shard, SealedNote, sealed)
-		return SinkEnv{Identity: Identity{ID: id}, Shard: shard}.Marker()
+		return SinkEnv{ID: id, Shard: shard}.Marker()
 	}
 	saved, restored, recovered := open("saved", 0), open("restored", 10), open("restored", 30)
 	if restored != recovered || restored.Key != "saved" {

@@ -16,7 +16,7 @@ func TestACombinerHoldsOnlyWhileInputWaitsAndTheDeadlineAllows(t *testing.T) {
 		"a tight deadline": {deadline: 10 * time.Millisecond},
 		"held long enough": {deadline: 100 * time.Millisecond, held: 3 * time.Hour},
 	} {
-		l := newLoop(&Run{Config: Config{Deadline: c.deadline}}, true)
+		l := newLoop(&Run{Deadline: c.deadline}, true)
 		// A turn that begins in an hour keeps the speed of this machine out of it.
 		if l.meter.began = uptime() + time.Hour; c.caughtUp {
 			l.source.next = time.Now()

@@ -84,9 +84,9 @@ func (l *loop) run() {
 
 func (l *loop) open() bool {
 	// Sinks first, so that a destination that is refused is known before any input is consumed.
-	for i := len(l.tasks) - 1; i >= 0; i-- {
-		if err := l.tasks[i].open(); err != nil {
-			l.tasks[i].fail(err)
+	for _, t := range slices.Backward(l.tasks) {
+		if err := t.open(); err != nil {
+			t.fail(err)
 			return false
 		}
 	}

@@ -67,7 +67,7 @@ func newScenario(rng *rand.Rand) scenario {
 		add("each", "type: split, field: words, as: key")
 		var words []event
 		for _, e := range events {
-			for _, e.key = range strings.Fields(e.words) {
+			for e.key = range strings.FieldsSeq(e.words) {
 				words = append(words, e)
 			}
 		}

@@ -15,8 +15,8 @@ func tappedTask(tasks int, texts ...string) (*task, *Taps, *tuple.Batch) {
 		b.Columns[0].Append(tuple.OfString(text))
 		b.Len++
 	}
-	vertex := &Vertex{Demand: cluster.Demand{Name: "v"}, In: tuple.Stream{Schema: tuple.Schema{{Name: "text", Written: true}}}}
-	run := &Run{Config: Config{Taps: taps}}
+	vertex := &Vertex{Name: "v", In: tuple.Stream{Schema: tuple.Schema{{Name: "text", Written: true}}}}
+	run := &Run{Taps: taps}
 	return &task{loop: &loop{owner: run}, vertex: vertex, layout: cluster.Layout{Tasks: make([]string, tasks)}}, taps, b
 }
 

@@ -63,8 +63,7 @@ func (e *Expr) Field() (string, bool) {
 
 func syntaxError(source string, err error) error {
 	cause := err.Error()
-	var located *file.Error
-	if errors.As(err, &located) {
+	if located, ok := errors.AsType[*file.Error](err); ok {
 		cause = located.Message
 	}
 	refusal := &job.KeyError{Cause: fmt.Sprintf("%s, in the expression %.200q", cause, source)}

@@ -198,8 +198,7 @@ func (e *Evaluator) run(row int) (tuple.Value, error) {
 	e.row, e.spent = row, 0
 	result, err := e.machine.Run(e.program, e)
 	if err != nil {
-		var located *file.Error
-		if errors.As(err, &located) {
+		if located, ok := errors.AsType[*file.Error](err); ok {
 			err = errors.New(located.Message)
 		}
 		if err.Error() == "memory budget exceeded" {

@@ -40,7 +40,7 @@ func convert(t *testing.T, in Input, out Output, text string, needs ...string) s
 }
 
 func TestSavedTablesReadLikeTheCleanOne(t *testing.T) {
-	in := Input{Format: "csv", Typing: Typing{Fields: job.Mapping[string]{{Key: "fare", Value: "float"}}}}
+	in := Input{Format: "csv", Fields: job.Mapping[string]{{Key: "fare", Value: "float"}}}
 	for _, text := range []string{
 		"zone_id,fare\n007,1.5\n,2\n", "\ufeffzone_id,fare\r\n007,1.5\r\n,2", "zone_id;fare\n007;1,5\n;2\n",
 		"Fares, March\n\nZone ID,FARE\n007,1.5\n,\n\n,2\n", "sep=|\nzone_id|fare\n007|1.5\n|2\n",

@@ -25,7 +25,7 @@ var (
 
 // fuzzLayout picks a format, a type for the field a, and a decimal mark.
 func fuzzLayout(t *testing.T, choice uint8) *Layout {
-	in := Input{Format: fuzzFormats[choice%5], Typing: Typing{Decimal: []string{"", ",", "."}[choice/35%3]}}
+	in := Input{Format: fuzzFormats[choice%5], Decimal: []string{"", ",", "."}[choice/35%3]}
 	if kind := fuzzTypes[choice/5%7]; kind != "" && in.Format != "lines" {
 		in.Fields, in.Missing = job.Mapping[string]{{Key: "a", Value: kind}}, []string{"-"}
 	}

@@ -55,8 +55,8 @@ func TestARejectedRowIsRebuiltOrSaysWhyNot(t *testing.T) {
 
 func TestRecordsAreDecodedAgainUnderTheirOwnHeaders(t *testing.T) {
 	layoutOf := func(kind string, needs ...string) *Layout {
-		in := Input{Format: "csv"}
-		in.Fields = job.Mapping[string]{{Key: "n", Value: kind}}
+		in := Input{Format: "csv",
+			Fields: job.Mapping[string]{{Key: "n", Value: kind}}}
 		layout, err := in.Layout("", tuple.Needs{"n": true}.With(needs...), true)
 		if err != nil {
 			t.Fatal(err)

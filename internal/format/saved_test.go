@@ -63,7 +63,7 @@ func TestNumbersAsSpreadsheetsWriteThem(t *testing.T) {
 		{"int", "", "1.23457E+11,", `line 2: n: "1.23457E+11" has lost digits`},
 		{"int", "", "9007199254740993e0,", `line 2: n: "9007199254740993e0" has lost digits`},
 	} {
-		in := Input{Format: "csv", Typing: Typing{Decimal: c.mark, Fields: job.Mapping[string]{{Key: "n", Value: c.kind}}}}
+		in := Input{Format: "csv", Decimal: c.mark, Fields: job.Mapping[string]{{Key: "n", Value: c.kind}}}
 		text := "n" + c.row[len(c.row)-1:] + "other\n" + c.row + "x\n"
 		if got := convert(t, in, Output{}, text, "n"); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%q with the mark %q gave %s", c.row, c.mark, got)
@@ -137,7 +137,7 @@ func TestADateAndItsTimeOfDayMayBeTwoFields(t *testing.T) {
 		"csv":  "Day;Clock\n27.10.2025 ; 9:05\n28.10.2025;\n",
 		"json": strings.Repeat(`{"day":"2025-10-27","clock":"09:05:00"}`+"\n", 9) + `{"day":"2025-10-28"}`,
 	} {
-		in := Input{Format: format, Typing: Typing{Time: &Time{Field: "day", Clock: "clock", Format: "day_first"}}}
+		in := Input{Format: format, Time: &Time{Field: "day", Clock: "clock", Format: "day_first"}}
 		layout, err := in.Layout("", tuple.Needs{}.With(tuple.EventTime), true)
 		if err != nil {
 			t.Fatal(err)
@@ -159,7 +159,7 @@ func TestADateAndItsTimeOfDayMayBeTwoFields(t *testing.T) {
 
 func TestAFieldHasOneCurrencyUnlessMoreAreListed(t *testing.T) {
 	const text = "n\n$1\n2\n€3\n$4\n5 %\n"
-	in := Input{Format: "csv", Typing: Typing{Fields: job.Mapping[string]{{Key: "n", Value: "int"}}}}
+	in := Input{Format: "csv", Fields: job.Mapping[string]{{Key: "n", Value: "int"}}}
 	got := convert(t, in, Output{}, text, "n")
 	for _, want := range []string{`{"n":1}`, `{"n":2}`, `"€3" is in €, and earlier rows in $`, `{"n":4}`, `add units: ["%"]`} {
 		if !strings.Contains(got, want) {
@@ -211,7 +211,7 @@ func TestASmallTableIsReadWholeOrNotAtAll(t *testing.T) {
 
 func TestATypeDeclaredUnderAnotherSpellingIsRefused(t *testing.T) {
 	for header, refused := range map[string]bool{"Shop,Price": true, "price,Price": false} {
-		in := Input{Format: "csv", Typing: Typing{Fields: job.Mapping[string]{{Key: "Price", Value: "decimal"}}}}
+		in := Input{Format: "csv", Fields: job.Mapping[string]{{Key: "Price", Value: "decimal"}}}
 		layout, err := in.Layout("", tuple.Needs{"price": true}, true)
 		if err != nil {
 			t.Fatal(err)
@@ -224,7 +224,7 @@ func TestATypeDeclaredUnderAnotherSpellingIsRefused(t *testing.T) {
 }
 
 func TestADecimalPointLetsCommasGroupUndeclaredNumbers(t *testing.T) {
-	in := Input{Format: "csv", Typing: Typing{Decimal: "."}}
+	in := Input{Format: "csv", Decimal: "."}
 	got := convert(t, in, Output{}, "a,b,c\n\"1,200.50\",\"1,2\",555 123 456\n")
 	if want := `{"a":"1200.50","b":"1,2","c":"555 123 456"}` + "\n"; got != want {
 		t.Errorf("got %s", got)

@@ -24,7 +24,7 @@ func ReadTable(path string, columns job.Mapping[string]) (rows []Row, err error)
 	for _, column := range columns {
 		needs[column.Key] = true
 	}
-	layout, err := Input{Format: "csv", Typing: Typing{Fields: columns}}.Layout("", needs, true)
+	layout, err := Input{Format: "csv", Fields: columns}.Layout("", needs, true)
 	if err != nil {
 		return nil, err
 	}

@@ -26,8 +26,8 @@ func TestAUnixTimeInAnotherUnitIsPointedOut(t *testing.T) {
 		for time := range strings.FieldsSeq(c.times) {
 			text.WriteString(`{"t":` + time + `,"padding":"so that a run can take the line"}` + "\n")
 		}
-		in := Input{Format: "json"}
-		in.Time = &Time{Field: "t", Format: c.format}
+		in := Input{Format: "json",
+			Time: &Time{Field: "t", Format: c.format}}
 		got := convert(t, in, Output{}, text.String(), "t", tuple.EventTime)
 		if !strings.Contains(got, c.reject) || strings.Contains(got, "line ") != (c.reject != "") {
 			t.Errorf("%v gave %s", c, got)

@@ -89,8 +89,7 @@ func (p Problems) Error() string {
 
 // Add notes err, which may be a *KeyError or nil, below path.
 func (p *Problems) Add(path string, err error) {
-	var blamed *KeyError
-	if errors.As(Blame(path, err), &blamed) {
+	if blamed, ok := errors.AsType[*KeyError](Blame(path, err)); ok {
 		p.Note(blamed.Key, blamed.Cause, blamed.Fix)
 	}
 }

@@ -18,7 +18,7 @@ func TestParseAddsFieldsAndRejectsTheRest(t *testing.T) {
 		{Parse{Format: "json"}, `{"a":1,"line":2}`, `{"a":`, `{"line":2,"a":1}`},
 		{Parse{Format: "logfmt"}, `a=1 b="x y"`, `b="x`, `"a":"1","b":"x y"}`},
 		{Parse{Pattern: `id (?P<id>\d+)`}, "id 007", "id", `{"line":"id 007","id":"007"}`},
-		{Parse{Format: "combined", Typing: format.Typing{Time: &format.Time{Field: "time"}}}, access, access[:len(access)-1],
+		{Parse{Format: "combined", Time: &format.Time{Field: "time"}}, access, access[:len(access)-1],
 			`"path":"/a","protocol":"HTTP/1.1","status":200,"bytes":null,"referer":null,"agent":"curl"}`},
 	} {
 		in := tuple.Stream{Schema: tuple.Schema{{Name: "line", Written: true}, {Name: tuple.Line}}, Fields: []string{"line"}}

@@ -42,8 +42,8 @@ type Cluster struct {
 func (c *Cluster) Request(demands []cluster.Demand, goals cluster.Goals, survive string) policy.Request {
 	goals.Home = c.Home
 	return policy.Request{
-		Snapshot: policy.Snapshot{Nodes: c.Nodes, SpanDomains: policy.SpansDomains(survive, len(c.Domains))},
-		Samples:  c.Samples, Demands: demands, Goals: goals,
+		Nodes: c.Nodes, SpanDomains: policy.SpansDomains(survive, len(c.Domains)),
+		Samples: c.Samples, Demands: demands, Goals: goals,
 	}
 }
 

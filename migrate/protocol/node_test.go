@@ -119,7 +119,7 @@ func (n *node) obey(from *term, index uint64, job *protocol.Job) {
 		}
 	case n.part == nil:
 		n.part = &part{
-			node: n, Member: protocol.Member{Node: n.Name, Boot: n.Boot, Job: job},
+			node: n, Node: n.Name, Boot: n.Boot, Job: job,
 			replicas: map[cluster.ShardID]*replica{}, news: true,
 		}
 	default:

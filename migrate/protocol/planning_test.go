@@ -21,7 +21,7 @@ func begun(t testing.TB, goals cluster.Goals, m protocol.Measurements) (*protoco
 	state, _ := protocol.State{}.Apply(1, protocol.Command{Job: "j", Submit: record})
 	v := protocol.View{Job: state.Jobs["j"], Peers: map[string]protocol.Peer{}, Measure: func() protocol.Measurements { return m }}
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
-		v.Peers[name] = protocol.Peer{Node: cluster.Node{Name: name, Cores: 2, Boot: 1}, Health: protocol.Up}
+		v.Peers[name] = protocol.Peer{Name: name, Cores: 2, Boot: 1, Health: protocol.Up}
 	}
 	l := protocol.NewLeader(time.Second)
 	start, _ := l.Decide(v)

@@ -76,7 +76,7 @@ func newWorld(seed uint64, domains ...string) *world {
 		inputEnds: time.Hour, interval: interval,
 	}
 	for i, domain := range domains {
-		n := &node{w: w, at: i, Node: cluster.Node{Name: string(rune('a' + i)), Domain: domain, Cores: 1}, disk: disk{}}
+		n := &node{w: w, at: i, Name: string(rune('a' + i)), Domain: domain, Cores: 1, disk: disk{}}
 		if i == 0 || i == len(domains)-1 {
 			n.Labels = webLabels
 		}

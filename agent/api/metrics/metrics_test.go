@@ -21,12 +21,10 @@ func scrape(t *testing.T) string {
 		},
 		Jobs: []client.Standing{{
 			DeadlineMS: 250, Verdict: client.Holds, Graph: []client.Outline{{Name: "in"}},
-			Status: client.Status{
-				Job: client.Job{Name: "j", State: client.Running}, Latency: client.Latency{P99: 125, Samples: 1}, Reliability: 1,
-				Tasks:    []client.Task{{Vertex: "in", Node: "a", Load: &client.Load{Busy: 0.25}}, {Vertex: "in", Index: 1}},
-				Edges:    []client.Edge{{From: "in", To: "out", Bytes: 1}, {From: "in", To: "out", Bytes: 2}},
-				Vertices: []client.Vertex{{Name: "out", Misses: 1}},
-			},
+			Name: "j", State: client.Running, Latency: client.Latency{P99: 125, Samples: 1}, Reliability: 1,
+			Tasks:    []client.Task{{Vertex: "in", Node: "a", Load: &client.Load{Busy: 0.25}}, {Vertex: "in", Index: 1}},
+			Edges:    []client.Edge{{From: "in", To: "out", Bytes: 1}, {From: "in", To: "out", Bytes: 2}},
+			Vertices: []client.Vertex{{Name: "out", Misses: 1}},
 		}},
 	}
 	served := httptest.NewRecorder()

@@ -20,7 +20,7 @@ func TestAnAppendingSinkKnowsItsFileWhateverTheClocksSay(t *testing.T) {
 			check(t, os.Chtimes(path, time.Time{}, time.Now().Add(skew)))
 			config := Sink{Path: path, Delivery: connector.AtLeastOnce, Overwrite: overwrite}
 			sink, err := must(config.Bind(tuple.Stream{}, connector.Use{})).Open(connector.SinkEnv{
-				Identity: connector.Identity{ID: id}, Context: t.Context(), Host: everyFile, Shard: state.NewShard(),
+				ID: id, Context: t.Context(), Host: everyFile, Shard: state.NewShard(),
 			})
 			if err != nil {
 				return err

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/thalweg-io/thalweg/internal/connector"
-	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
 )
@@ -136,7 +135,7 @@ func TestFollowGivesEachLineOnce(t *testing.T) {
 }
 
 func TestSink(t *testing.T) {
-	config := &Sink{Path: filepath.Join(t.TempDir(), "out"), Output: format.Output{Format: "csv"}}
+	config := &Sink{Path: filepath.Join(t.TempDir(), "out"), Format: "csv"}
 	shard := state.NewShard()
 	open := func() (connector.Sink, error) {
 		return must(config.Bind(tuple.Stream{}, connector.Use{})).Open(
@@ -176,8 +175,8 @@ func TestASinkWarnsOfJSONUnderAnotherExtension(t *testing.T) {
 		{"out/totals.CSV", "", "totals.CSV will hold JSON lines; set format: csv"},
 		{"totals.csv", "json", ""}, {"totals.jsonl", "", ""}, {"totals", "", ""},
 	} {
-		sink := Sink{Path: c.path}
-		sink.Format = c.format
+		sink := Sink{Path: c.path,
+			Format: c.format}
 		if plan, err := sink.Bind(tuple.Stream{}, connector.Use{}); err != nil || plan.Caveat != c.want {
 			t.Errorf("%v: %v, %v", c, plan, err)
 		}

@@ -130,7 +130,7 @@ func TestDamagedCompressionFailsTheJob(t *testing.T) {
 func timed(path, kind, field string) Source {
 	delay := job.Duration(2 * time.Second)
 	keys := &format.Time{Field: field, Format: "unix", MaxDelay: &delay}
-	return Source{Path: path, Input: format.Input{Format: kind, Typing: format.Typing{Time: keys}}}
+	return Source{Path: path, Format: kind, Time: keys}
 }
 
 func writeTables(t *testing.T) (glob string) {
@@ -198,7 +198,7 @@ func TestTheTimeMayBeADottedPath(t *testing.T) {
 
 func TestASinkWritesItsHeaderOnce(t *testing.T) {
 	for _, delivery := range []string{"exactly-once", "at-least-once"} {
-		config := &Sink{Path: filepath.Join(t.TempDir(), "out"), Output: format.Output{Format: "csv"}}
+		config := &Sink{Path: filepath.Join(t.TempDir(), "out"), Format: "csv"}
 		config.Delivery = delivery
 		in := tuple.Stream{Open: true, Schema: tuple.Schema{{Name: tuple.Record, Kind: tuple.JSON}}}
 		env := connector.SinkEnv{Context: t.Context(), Host: connector.Host{Files: connector.AllowAll()}, Shard: state.NewShard()}

@@ -54,7 +54,7 @@ func TestAnUpdatedRateCountsFromTheUpdate(t *testing.T) {
 		env.Shards = append(env.Shards, state.NewShard())
 	}
 	read := func(rate float64, limit int) {
-		plan, _ := (&Source{Phase: Phase{Rate: &rate}}).Bind(connector.Use{Needs: tuple.Needs{tuple.Record: true}})
+		plan, _ := (&Source{Rate: &rate}).Bind(connector.Use{Needs: tuple.Needs{tuple.Record: true}})
 		source, _ := plan.Open(env)
 		if _, err := source.Read(limit); err != nil {
 			t.Fatal(err)

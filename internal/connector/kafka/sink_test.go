@@ -30,7 +30,7 @@ func TestSinkConforms(t *testing.T) {
 				c, relay := startRelayedCluster(t, 3)
 				records := c.follow()
 				return conformance.Output{
-					Config:    &Sink{Connection: c.keys, Key: []string{"id"}, Output: broker.Output{Delivery: delivery}},
+					Config:    &Sink{Connection: c.keys, Key: []string{"id"}, Delivery: delivery},
 					Interrupt: relay.Interrupt,
 					Read: func() []int64 {
 						var lines []byte

@@ -45,7 +45,7 @@ func requireRows(t *testing.T, s *brokertest.Source, want ...string) {
 }
 
 func lines(c *cluster) *Source {
-	return &Source{Connection: c.keys, MessageInput: format.MessageInput{Format: "lines"}}
+	return &Source{Connection: c.keys, Format: "lines"}
 }
 
 func TestOnlyCommittedMessagesAreRead(t *testing.T) {
@@ -171,7 +171,7 @@ func TestEachPartitionHoldsTimeBackUntilItIsIdle(t *testing.T) {
 	c := startCluster(t, 2)
 	keys := func(idle time.Duration) *Source {
 		timing := &format.Time{Field: "t", Format: "unix", MaxDelay: new(job.Duration(0)), Idle: new(job.Duration(idle))}
-		return &Source{Connection: c.keys, MessageInput: format.MessageInput{Typing: format.Typing{Time: timing}}}
+		return &Source{Connection: c.keys, Time: timing}
 	}
 	c.send(0, `{"t":500}`)
 	s := brokertest.OpenSource(t, keys(time.Hour), brokertest.Shards(), tuple.EventTime)
@@ -198,7 +198,7 @@ func TestAnOutageIsNotSilence(t *testing.T) {
 	c, relay := startRelayedCluster(t, 1)
 	const idle = 100 * time.Millisecond
 	timing := &format.Time{Field: "t", Idle: new(job.Duration(idle))}
-	keys := &Source{Connection: c.keys, MessageInput: format.MessageInput{Typing: format.Typing{Time: timing}}}
+	keys := &Source{Connection: c.keys, Time: timing}
 	mend := relay.Interrupt()
 	s := brokertest.OpenSource(t, keys, brokertest.Shards(), tuple.EventTime)
 	s.Until("a cause", func() bool { return s.WaitsFor("cannot read the Kafka topic clicks") })
@@ -275,12 +275,12 @@ func TestKeysAreChecked(t *testing.T) {
 		keys Source
 		want string
 	}{
-		{Source{Connection: Connection{Topic: topic}}, "not an address"},
-		{Source{Connection: Connection{Brokers: []string{":9092"}, Topic: topic}}, "not an address"},
-		{Source{Connection: Connection{Brokers: []string{"kafka://a.test:9092"}, Topic: topic}}, "not an address"},
-		{Source{Connection: Connection{Brokers: good.Brokers, Topic: "a,b"}}, "not the name of a topic"},
-		{Source{Connection: Connection{Brokers: good.Brokers, Topic: topic, SASL: &SASL{Mechanism: "gssapi"}}}, "no mechanism"},
-		{Source{Connection: good, Position: broker.Position{Start: "newest"}}, "no start"},
+		{Source{Topic: topic}, "not an address"},
+		{Source{Brokers: []string{":9092"}, Topic: topic}, "not an address"},
+		{Source{Brokers: []string{"kafka://a.test:9092"}, Topic: topic}, "not an address"},
+		{Source{Brokers: good.Brokers, Topic: "a,b"}, "not the name of a topic"},
+		{Source{Brokers: good.Brokers, Topic: topic, SASL: &SASL{Mechanism: "gssapi"}}, "no mechanism"},
+		{Source{Connection: good, Start: "newest"}, "no start"},
 	} {
 		_, err := bad.keys.Bind(connector.Use{})
 		brokertest.Mentions(t, err, bad.want)

@@ -313,7 +313,7 @@ func TestABoltDoesNotGetWhatTheAgentInherited(t *testing.T) {
 
 func TestOnlyABoltThatMayHideStateStaysPut(t *testing.T) {
 	for state, hidden := range map[*bool]bool{nil: true, new(true): false, new(false): false} {
-		plan := must((&Operator{Program: Program{State: state}}).Bind(numbers, nil))
+		plan := must((&Operator{State: state}).Bind(numbers, nil))
 		if plan.Immovable != hidden || (plan.Caveat != "") != hidden {
 			t.Errorf("with state %v, the plan is %+v", state, plan)
 		}

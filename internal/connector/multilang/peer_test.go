@@ -265,7 +265,7 @@ func (p *peer) spout(resumes bool) {
 		next = *p.greeting.State
 	}
 	if text, _ := os.ReadFile(os.Getenv("RECORD")); !resumes {
-		for _, id := range strings.Fields(string(text)) {
+		for id := range strings.FieldsSeq(string(text)) {
 			acked[id] = true
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/connector/conformance"
-	"github.com/thalweg-io/thalweg/internal/format"
 	"github.com/thalweg-io/thalweg/internal/job"
 	"github.com/thalweg-io/thalweg/internal/state"
 	"github.com/thalweg-io/thalweg/internal/tuple"
@@ -68,7 +67,7 @@ func TestASpoutsLastTuplesComeWithItsEndAndItsRejectsCanBeReplayed(t *testing.T)
 	t.Parallel()
 	config := &Source{
 		Program: with(program(t, "resuming"), "LAST_WORDS", "yes"),
-		Typing:  format.Typing{Fields: job.Mapping[string]{{Key: "id", Value: "int"}}},
+		Fields:  job.Mapping[string]{{Key: "id", Value: "int"}},
 	}
 	config.State = new(true)
 	var reject tuple.Reject

@@ -39,7 +39,7 @@ func TestSourceConforms(t *testing.T) {
 }
 
 func lines(r *rig) *Source {
-	return &Source{Connection: r.keys, MessageInput: format.MessageInput{Format: "lines"}}
+	return &Source{Connection: r.keys, Format: "lines"}
 }
 
 func requireRows(t *testing.T, s *brokertest.Source, want ...string) {
@@ -154,7 +154,7 @@ func TestASilentStreamFallsIdleAndABacklogShows(t *testing.T) {
 	r := start(t, jetstream.StreamConfig{})
 	r.send("events.a", `{"t":1}`, `{"t":2}`, `{"t":3}`)
 	timing := &format.Time{Field: "t", Format: "unix", MaxDelay: new(job.Duration(0)), Idle: new(job.Duration(50 * time.Millisecond))}
-	keys := &Source{Connection: r.keys, MessageInput: format.MessageInput{Typing: format.Typing{Time: timing}}}
+	keys := &Source{Connection: r.keys, Time: timing}
 	s := brokertest.OpenSource(t, keys, brokertest.Shards(), tuple.EventTime)
 	brokertest.Await(t, "one row", func() bool { s.Progress, _ = s.Read(1); return len(s.Rows) > 0 })
 	if s.Progress.Backlog != 2 || s.Progress.Watermark != 1e6 {
@@ -227,7 +227,7 @@ func TestKeysAreChecked(t *testing.T) {
 	_, err := (&Source{Connection: good, Subject: "a.*.>"}).Bind(connector.Use{})
 	must(t, err)
 	for _, url := range []string{"", "nats://", ":4222", "http://a.test", "nats://u:%zz-hidden@a.test", "u:hidden@a.test"} {
-		_, err := (&Source{Connection: Connection{URL: []string{url}, Stream: "EVENTS"}}).Bind(connector.Use{})
+		_, err := (&Source{URL: []string{url}, Stream: "EVENTS"}).Bind(connector.Use{})
 		if brokertest.Mentions(t, err, "not a NATS URL"); strings.Contains(err.Error(), "hidden") {
 			t.Errorf("the error shows a password: %v", err)
 		}

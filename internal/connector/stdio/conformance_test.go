@@ -8,13 +8,12 @@ import (
 
 	"github.com/thalweg-io/thalweg/internal/connector"
 	"github.com/thalweg-io/thalweg/internal/connector/conformance"
-	"github.com/thalweg-io/thalweg/internal/format"
 )
 
 func TestSourceConforms(t *testing.T) {
 	conformance.Source(t, func(*testing.T) conformance.Input {
 		return conformance.Input{
-			Config: &Source{Input: format.Input{Format: "json"}}, Forgets: true,
+			Config: &Source{Format: "json"}, Forgets: true,
 			Host: connector.Host{Stdin: bytes.NewReader(conformance.Lines(0, conformance.Count))},
 		}
 	})

@@ -161,7 +161,7 @@ func newAccumulator(spec Spec, at int, running bool) accumulator {
 	case First, Last:
 		return &edge{held: held{s}, last: spec.Function == Last}
 	case CountDistinct:
-		return &distinct{list: list{side: s}}
+		return &distinct{side: s}
 	case Percentile:
 		return &percentile{percent: spec.Percent, running: running, bag: bag{side: s}, tree: tree{side: s}}
 	case Earliest:

@@ -30,7 +30,7 @@ func NewClock(zone *time.Location, grid Grid) Clock {
 	case zone == nil:
 		return Clock{}
 	case hour%grid.Slide == 0:
-		return Clock{period: period{offset: offsetAt(time.Date(2025, time.January, 1, 0, 0, 0, 0, zone))}}
+		return Clock{offset: offsetAt(time.Date(2025, time.January, 1, 0, 0, 0, 0, zone))}
 	}
 	return Clock{zone: zone}
 }

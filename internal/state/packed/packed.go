@@ -85,8 +85,8 @@ func isHollow(v reflect.Value) bool {
 			hollow = hollow && isHollow(v.Index(i))
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
-			hollow = hollow && isHollow(v.Field(i))
+		for _, field := range v.Fields() {
+			hollow = hollow && isHollow(field)
 		}
 	default:
 		return v.IsZero()

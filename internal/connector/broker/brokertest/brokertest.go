@@ -188,8 +188,8 @@ func OpenSink(t testing.TB, config connector.SinkConfig, shard *state.Shard, fie
 	Must(t, err)
 	s := &Sink{}
 	s.Sink, err = plan.Open(connector.SinkEnv{
-		Identity: connector.Identity{ID: fmt.Sprintf("%p", shard)},
-		Context:  t.Context(), Shard: shard, Reject: s.reject, Waiting: s.waiting,
+		ID:      fmt.Sprintf("%p", shard),
+		Context: t.Context(), Shard: shard, Reject: s.reject, Waiting: s.waiting,
 	})
 	Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })

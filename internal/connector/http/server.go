@@ -7,6 +7,7 @@ import (
 	"crypto/subtle"
 	"crypto/tls"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
@@ -263,17 +264,17 @@ func asLines(body []byte) []byte {
 	if !isArray && bytes.IndexByte(text, '\n') < 0 || !json.Valid(text) {
 		return body
 	}
-	var lines bytes.Buffer
-	if !isArray {
-		_ = json.Compact(&lines, text)
-		return append(lines.Bytes(), '\n')
-	}
 	// One at a time, since a list of tiny elements would take a hundred times the body's memory.
-	elements := json.NewDecoder(bytes.NewReader(text))
-	var element json.RawMessage
-	for _, _ = elements.Token(); elements.More() && elements.Decode(&element) == nil; {
-		_ = json.Compact(&lines, element)
-		lines.WriteByte('\n')
+	// Whether an element makes a tuple is for the line's parser to say.
+	asSent := json.DefaultOptionsV1()
+	var lines bytes.Buffer
+	elements := jsontext.NewDecoder(bytes.NewReader(text), asSent)
+	compact := jsontext.NewEncoder(&lines, asSent, jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false))
+	if isArray {
+		_, _ = elements.ReadToken()
+	}
+	for element, err := elements.ReadValue(); err == nil; element, err = elements.ReadValue() {
+		_ = compact.WriteValue(element)
 	}
 	return lines.Bytes()
 }

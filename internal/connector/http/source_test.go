@@ -279,6 +279,16 @@ func TestAnAddressInUseIsWaitedForOnlyWithEpochs(t *testing.T) {
 	}
 }
 
+func TestElementsBecomeLinesAsTheyWereSpelt(t *testing.T) {
+	const element = "{\"a\":1.0,\"a\":12345678901234567890,\"b\":\"<\\u0041\xff\u2028\"}"
+	spread := strings.ReplaceAll(element, ",", ",\n ")
+	for body, want := range map[string]string{"[" + spread + ", 2]": element + "\n2\n", spread: element + "\n", "[ ]": ""} {
+		if lines := asLines([]byte(body)); string(lines) != want {
+			t.Errorf("%q gave %q", body, lines)
+		}
+	}
+}
+
 func TestAnArrayOfTinyElementsIsNotHeldOneByOne(t *testing.T) {
 	const count = 20_000
 	body := []byte("[" + strings.Repeat("{},", count-1) + "{}]")

@@ -38,7 +38,7 @@ func (p *pending) start() int64 {
 }
 
 func (p *pending) add(output []byte) {
-	p.scratch = s2.Encode(p.scratch[:cap(p.scratch)], output)
+	p.scratch = s2.EncodeSnappy(p.scratch[:cap(p.scratch)], output)
 	p.shard.Table(state.TableID{Part: pendingPart, Time: p.end}).Put(tuple.Hash(pieceKey), pieceKey, p.scratch)
 	p.end += int64(len(output))
 }

@@ -46,7 +46,7 @@ func TestPendingOutputOfVersionOneIsPublished(t *testing.T) {
 }
 
 func TestAPieceThatIsNotAsItsOffsetsSayIsRefused(t *testing.T) {
-	sound := s2.Encode(nil, []byte("row\n"))
+	sound := s2.EncodeSnappy(nil, []byte("row\n"))
 	for name, entry := range map[string][2][]byte{
 		"a newer format": {{2}, sound},
 		"4 GiB long":     {pieceKey, {0xFF, 0xFF, 0xFF, 0xFF, 0x0F}},

@@ -40,7 +40,7 @@ func jobFile(job job) string {
 		then("words", "type: split, field: line, as: word")
 		when := "emit: every"
 		if job.kind == wordWindowsJob {
-			when = "window: {size: 1s}"
+			when = "window: {size: 1s, by_arrival: true}"
 		}
 		then(keyedVertex, "type: aggregate, key: [word], values: {n: count()}, %s", when)
 		then("read", "%s", reading([]string{"word", "n"}))

@@ -6,10 +6,14 @@ import (
 	"github.com/thalweg-io/thalweg/internal/operator"
 )
 
-// checkWindows refuses windows over saved rows that have no time: all would fall into the moment of the run.
+// checkWindows refuses windows over saved rows that have no time, unless asked: all would fall into the moment of the run.
 func (c *compilation) checkWindows() {
 	for _, v := range c.vertices {
-		if makesWindows(v.config) && v.in.Finite && !v.in.Timed && v.readsSavedRows(map[*vertex]bool{}) {
+		switch window := windowOf(v.config); {
+		case window == nil:
+		case window.ByArrival && v.in.Timed:
+			c.problems.Note(v.Path()+".window.by_arrival", "the rows have a time of their own", "remove by_arrival, or the source's time")
+		case !window.ByArrival && v.in.Finite && !v.in.Timed && v.readsSavedRows(map[*vertex]bool{}):
 			c.problems.Note(v.Path()+".window", "the rows have no time, so all would fall into the window of the moment when they are read",
 				"add time: {field: NAME} to the source, or follow: true if it is live; for totals over all rows, remove window")
 		}
@@ -27,12 +31,12 @@ func (v *vertex) readsSavedRows(asked map[*vertex]bool) bool {
 		!slices.ContainsFunc(inputs, func(in input) bool { return in.rejects || !asked[in.from] && !in.from.readsSavedRows(asked) })
 }
 
-func makesWindows(config any) bool {
+func windowOf(config any) *operator.Window {
 	switch config := config.(type) {
 	case *operator.Aggregate:
-		return config.Window != nil
+		return config.Window
 	case *operator.Top:
-		return config.Window != nil
+		return config.Window
 	}
-	return false
+	return nil
 }

@@ -24,6 +24,8 @@ type Window struct {
 	Slide *job.Duration `key:"slide" doc:"The time from one window's start to the next one's; the size by default."`
 	Gap   *job.Duration `key:"gap" doc:"Makes an aggregate's sessions, each of which ends when its key has been silent for this long."`
 	Zone  string        `key:"zone" doc:"Aligns windows to the local time of a zone, such as Europe/Paris, and not to UTC."`
+	// ByArrival changes no window. It tells a meant choice from a forgotten time.
+	ByArrival bool `key:"by_arrival" doc:"Accepts the rows of a file or stdin that has no time, and groups them by when they are read."`
 }
 
 func (w *Window) gap() (int64, error) {

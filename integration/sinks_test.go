@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/thalweg-io/thalweg/integration/pgtest"
+	"github.com/thalweg-io/thalweg/internal/client"
 )
 
 func TestSinksAfterTheirDestinationIsMended(t *testing.T) {
@@ -118,7 +119,7 @@ sinks:
 	awaitLines("a")
 	r.do("savepoint", "blue", url+"/both")
 	r.do("submit", job("green", "green"), "--from", url+"/both")
-	r.awaitState("green", "running")
+	r.awaitStatus("green", "to commit, with its sink open", func(s client.Status) bool { return s.Epoch > 0 })
 	// The two are of one length, so the marker alone would pass the first off as the second.
 	appendLine(blue, "b")
 	awaitLines("a", "b")
